@@ -92,23 +92,25 @@ async def _follow_and_move(
     from berth.kube.events import EventRecorder
     from berth.kube.status import StatusWriter
     from berth.kube.writer import Writer
-    from berth.runtime.feed import Feed
+    from berth.runtime.informers import Informers
     from berth.runtime.moves import Mover
 
     writer = Writer(client, term=lambda: 1)
     events = EventRecorder(writer)
-    feed = Feed(engine, client, StatusWriter(writer), events)
+    informers = Informers(engine, client, StatusWriter(writer), events)
 
     async def move() -> None:
-        await feed.until_synced()
+        await informers.until_synced()
         judge = Judge(engine, engine.profiles, policy, holding=False)
         moves = _plan(judge, report).moves
-        async for outcome in Mover(judge, feed, writer, events, writer.term()).carry_out(moves):
+        async for outcome in Mover(judge, informers, writer, events, writer.term()).carry_out(
+            moves
+        ):
             report.add_outcome(outcome)
         with suppress(TimeoutError):
             await asyncio.wait_for(events.backlog.idle.wait(), _FLUSH_SECONDS)
 
-    jobs = [move(), events.backlog.run(), *(each.run() for each in feed.informers.values())]
+    jobs = [move(), events.backlog.run(), *(each.run() for each in informers.by_kind.values())]
     tasks = list(map(asyncio.create_task, jobs))
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

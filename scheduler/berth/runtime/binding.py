@@ -15,7 +15,7 @@ from berth.kube.errors import NotLeadingError
 from berth.kube.writer import Rank, Writer
 from berth.model.meta import Kind
 from berth.model.pod import Pod
-from berth.runtime.feed import Feed
+from berth.runtime.informers import Informers
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Binding:
     """It is also the ClusterApi that the pod's plugins are given."""
 
     def __init__(
-        self, order: Bind, term: int, scheduler: Scheduler, feed: Feed, writer: Writer
+        self, order: Bind, term: int, scheduler: Scheduler, informers: Informers, writer: Writer
     ) -> None:
         self.committed = False
         """True once the pod's binding may have been sent. Until then it is safe to cancel."""
@@ -43,7 +43,7 @@ class Binding:
         self._order = order
         self._term = term
         self._scheduler = scheduler
-        self._feed = feed
+        self._informers = informers
         self._writer = writer
 
     async def run(self) -> bool:
@@ -94,7 +94,7 @@ class Binding:
                 self._writer.require(self._term)
                 if self._order.pod.uid not in self._scheduler.cluster.pods:
                     raise _OutdatedError
-                await self._feed.next_change()
+                await self._informers.next_change()
                 await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
 
     async def _bind_by_plugin(self) -> None:
@@ -109,11 +109,11 @@ class Binding:
 
     async def _until_fresh(self) -> None:
         self.committed = False
-        await self._feed.until_fresh()
+        await self._informers.until_fresh()
         self.committed = True
 
     def _check(self, in_doubt: bool) -> None:
-        if not self._feed.fresh:
+        if not self._informers.fresh:
             raise _StaleError
         if not in_doubt and not self._scheduler.still_fits(self._order.pod):
             raise _OutdatedError

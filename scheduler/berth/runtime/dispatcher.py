@@ -20,7 +20,7 @@ from berth.kube.status import StatusWriter
 from berth.kube.writer import Rank, Writer
 from berth.model.pod import Pod
 from berth.runtime.binding import Binding
-from berth.runtime.feed import Feed
+from berth.runtime.informers import Informers
 from berth.runtime.kubelet_rejections import KubeletRejection
 from berth.runtime.metrics import Metrics
 
@@ -34,7 +34,7 @@ class Dispatcher:
     def __init__(self, scheduler: Scheduler, writer: Writer, metrics: Metrics) -> None:
         self.status = StatusWriter(writer)
         self.events = EventRecorder(writer)
-        self.feed = Feed(scheduler, writer.client, self.status, self.events)
+        self.informers = Informers(scheduler, writer.client, self.status, self.events)
         self._scheduler = scheduler
         self._writer = writer
         self._metrics = metrics
@@ -55,7 +55,7 @@ class Dispatcher:
         for order in orders:
             match order:
                 case Bind():
-                    binding = Binding(order, term, self._scheduler, self.feed, self._writer)
+                    binding = Binding(order, term, self._scheduler, self.informers, self._writer)
                     self._spawn(self._bind(order, binding), binding)
                 case Evict():
                     self._spawn(self._evict(order, term), None)
@@ -113,7 +113,7 @@ class Dispatcher:
         del self._tasks[task]
         if not task.cancelled() and (error := task.exception()) and not self._crash.done():
             self._crash.set_exception(error)
-        self.feed.announce()
+        self.informers.announce()
 
     async def _bind(self, order: Bind, binding: Binding) -> None:
         if bound := await binding.run():

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from berth.runtime.endpoints import Reply, Routes, probe
-from berth.runtime.feed import Feed
+from berth.runtime.informers import Informers
 
 HUNG_SECONDS = 30.0
 _BEAT_SECONDS = 0.25
@@ -15,8 +15,8 @@ _SCRAPE_SECONDS = 10
 
 
 class Health:
-    def __init__(self, feed: Feed, registry: CollectorRegistry) -> None:
-        self._feed = feed
+    def __init__(self, informers: Informers, registry: CollectorRegistry) -> None:
+        self._informers = informers
         self._registry = registry
         self._loop = asyncio.get_running_loop()
         self._beat_at = time.monotonic()
@@ -37,14 +37,14 @@ class Health:
             await asyncio.sleep(_BEAT_SECONDS)
 
     def _live(self) -> Reply:
-        informers = self._feed.informers.values()
+        informers = self._informers.by_kind.values()
         problems = [f"the watch of {i.kind.plural} has hung" for i in informers if not i.alive]
         if self.seconds_since_beat > HUNG_SECONDS:
             problems.append(f"the loop has not run for {self.seconds_since_beat:.0f} s")
         return probe(problems)
 
     def _ready(self) -> Reply:
-        return probe([f"{plural} are not synced" for plural in self._feed.unsynced])
+        return probe([f"{plural} are not synced" for plural in self._informers.unsynced])
 
     def _metrics(self) -> Reply:
         async def collect() -> bytes:

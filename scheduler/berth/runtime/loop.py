@@ -36,7 +36,7 @@ class SchedulingLoop:
     ) -> None:
         self._scheduler = scheduler
         self._dispatcher = dispatcher
-        self._feed = dispatcher.feed
+        self._informers = dispatcher.informers
         self._leadership = leadership
         self._term = 0
         self._caught_up_to = math.inf
@@ -51,8 +51,8 @@ class SchedulingLoop:
                 self._scheduler.inbox.deliver()
                 self._scheduler.queue.waiting_room.sweep()
                 self._dispatcher.dispatch(term)
-                await self._feed.next_change()
-            elif not self._feed.fresh:
+                await self._informers.next_change()
+            elif not self._informers.fresh:
                 await self._pause_while_stale()
             elif self._dispatcher.saturated:
                 # Deciding many pods in a row costs far less than one for each finished binding.
@@ -76,17 +76,17 @@ class SchedulingLoop:
 
     async def _rest(self, seconds: float | None) -> None:
         if seconds is None:
-            await self._feed.next_change()
+            await self._informers.next_change()
             return
-        alarm = asyncio.get_running_loop().call_later(max(seconds, 0.001), self._feed.announce)
+        alarm = asyncio.get_running_loop().call_later(max(seconds, 0.001), self._informers.announce)
         try:
-            await self._feed.next_change()
+            await self._informers.next_change()
         finally:
             alarm.cancel()
 
     async def _pause_while_stale(self) -> None:
         began = time.monotonic()
-        await self._feed.until_fresh()
+        await self._informers.until_fresh()
         if (paused := time.monotonic() - began) > 1:
             log.info("Scheduling again, after %.0f s without a current view of the cluster", paused)
 
@@ -97,7 +97,7 @@ class SchedulingLoop:
             self._term = term
             return
         if (since := self._leadership.vacant_since) != self._caught_up_to:
-            await self._feed.catch_up(since)
+            await self._informers.catch_up(since)
             self._caught_up_to = since
         # What an earlier term had yet to write about these pods was dropped.
         self._scheduler.gangs.forget_reports()

@@ -15,7 +15,7 @@ from berth.model.pod import Pod
 from berth.planning.rebalance.judge import Judge, Move, Stay
 from berth.planning.rebalance.protections import NO_BUDGET, Protections
 from berth.planning.rebalance.workloads import Workloads, workload_key
-from berth.runtime.feed import Feed
+from berth.runtime.informers import Informers
 
 REBALANCED = Occasion("Normal", "Rebalanced", "Evicting")
 REBALANCE_FAILED = Occasion("Warning", "RebalanceFailed", "Evicting")
@@ -46,12 +46,12 @@ class Mover:
     """Every method raises NotLeadingError once `term` is over."""
 
     def __init__(
-        self, judge: Judge, feed: Feed, writer: Writer, events: EventRecorder, term: int
+        self, judge: Judge, informers: Informers, writer: Writer, events: EventRecorder, term: int
     ) -> None:
         self._judge = judge
         self._engine = judge.engine
         self._workloads = judge.engine.cluster.ledger(Workloads)
-        self._feed = feed
+        self._informers = informers
         self._writer = writer
         self._events = events
         self._term = term
@@ -72,7 +72,7 @@ class Mover:
             try:
                 if isinstance(verdict, Move):
                     return await self._replace(verdict)
-                why, may_clear = verdict.why, verdict.why == NO_BUDGET or not self._feed.fresh
+                why, may_clear = verdict.why, verdict.why == NO_BUDGET or not self._informers.fresh
             except (NotFoundError, ConflictError):
                 why, may_clear = "it has gone", False
             except ApiError as error:
@@ -84,7 +84,7 @@ class Mover:
             await self._pause(_RETRY_SECONDS)
 
     def _verify(self, planned: Move) -> Move | Stay:
-        if not self._feed.fresh:
+        if not self._informers.fresh:
             return Stay("the view of the cluster is out of date")
         pod = self._engine.cluster.pods.get(planned.pod.uid)
         if pod is None:
@@ -102,7 +102,7 @@ class Mover:
                 self._record(REBALANCED, move, note)
                 heir = await self._wait_for_replacement(pod, known)
         finally:
-            self._feed.announce()  # Pods may be waiting for the room that was held.
+            self._informers.announce()  # Pods may be waiting for the room that was held.
         if heir is None:
             why = f"{pod.key} was not replaced by a Ready pod in {self._judge.policy.timeout:g}s"
             return Outcome(move, Result.FAILED, why)

@@ -88,15 +88,15 @@ class _Process:
         writer = Writer(client, leadership.term, settings.client.qps or 0, settings.client.burst)
         self._writer = writer
         self._dispatcher = Dispatcher(self._scheduler, writer, metrics)
-        self._feed = self._dispatcher.feed
-        self._scheduler.inbox.on_post = partial(self._post, self._feed.announce)
+        self._informers = self._dispatcher.informers
+        self._scheduler.inbox.on_post = partial(self._post, self._informers.announce)
         self._loop = SchedulingLoop(self._scheduler, self._dispatcher, leadership)
-        metrics.follow(self._scheduler, self._feed.informers.values(), leadership.term)
+        metrics.follow(self._scheduler, self._informers.by_kind.values(), leadership.term)
         self._rebalancer = None
         if rebalancing is not None:
             parts = (self._scheduler, self._dispatcher, writer, metrics)
             self._rebalancer = Rebalancer(rebalancing, *parts)
-        self._health = Health(self._feed, metrics.registry)
+        self._health = Health(self._informers, metrics.registry)
         self._contending: asyncio.Future[None] | None = None
         self._cleanup = ExitStack()
         self._parts: list[asyncio.Future[None]] = []
@@ -140,18 +140,18 @@ class _Process:
 
     def _fit_to_lead(self) -> bool:
         stalled = self._health.seconds_since_beat > self._election.renew_deadline_seconds
-        return not stalled and not self._feed.unsynced
+        return not stalled and not self._informers.unsynced
 
     async def _start_and_schedule(self) -> None:
         await self._check_connection()
         if self._elector is not None:
-            self._elector.start(partial(self._post, self._feed.announce))
+            self._elector.start(partial(self._post, self._informers.announce))
             self._contending = self._supervise(asyncio.wrap_future(self._elector.finished))
             # Lists made after the Lease was seen vacant need no catching up.
             await asyncio.wait([asyncio.wrap_future(self._elector.looked)], timeout=1)
-        for informer in self._feed.informers.values():
+        for informer in self._informers.by_kind.values():
             self._supervise(informer.run())
-        await self._feed.until_synced()
+        await self._informers.until_synced()
         self._log_synced()
         if self._elector is not None:
             self._elector.try_now()

@@ -45,7 +45,7 @@ class Rebalancer:
     async def run(self) -> None:
         while True:
             await asyncio.sleep(self._settings.every)
-            if (term := self._writer.term()) and self._dispatcher.feed.fresh:
+            if (term := self._writer.term()) and self._dispatcher.informers.fresh:
                 try:
                     await self._pass(term)
                 except NotLeadingError:
@@ -62,7 +62,7 @@ class Rebalancer:
             self._writer.require(term)
         level = logging.INFO if planner.moves else logging.DEBUG
         log.log(level, "Rebalancing. Moves planned: %d.", len(planner.moves))
-        mover = Mover(judge, dispatcher.feed, self._writer, dispatcher.events, term)
+        mover = Mover(judge, dispatcher.informers, self._writer, dispatcher.events, term)
         async for outcome in mover.carry_out(planner.moves):
             self._report(outcome)
 

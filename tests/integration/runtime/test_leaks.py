@@ -60,16 +60,16 @@ async def test_memory_and_sockets_level_off(api, control_plane, monkeypatch):
             SoleReplica(),
         )
         dispatcher = Dispatcher(scheduler, Writer(client, sole.term), Metrics())
-        informers = dispatcher.feed.informers.values()
+        informers = dispatcher.informers.by_kind.values()
         tasks = [asyncio.create_task(part.run()) for part in (dispatcher, *informers)]
-        await dispatcher.feed.until_synced()
+        await dispatcher.informers.until_synced()
         tasks.append(asyncio.create_task(SchedulingLoop(scheduler, dispatcher, sole).run()))
 
         sizes = []
         for round_number in range(ROUNDS):
             await asyncio.to_thread(churn, api, round_number)
             if round_number in (ROUNDS // 2, ROUNDS - 1):
-                await dispatcher.feed.catch_up(time.monotonic())
+                await dispatcher.informers.catch_up(time.monotonic())
                 await dispatcher.flush()
                 sizes.append(references_from(dispatcher))
         still_open = sum(connection.is_connected() for connection in connections)

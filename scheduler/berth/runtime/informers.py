@@ -13,23 +13,23 @@ from berth.model.meta import ApiObject, Kind, ObjectMeta
 from berth.model.pod_object import PodObject
 
 
-class Feed:
+class Informers:
     """One informer for each kind that the engine reads, and the sink of them all."""
 
     def __init__(
         self, scheduler: Scheduler, client: ApiClient, status: StatusWriter, events: EventRecorder
     ) -> None:
-        self.informers = {kind: Informer(client, kind, self) for kind in scheduler.kinds}
+        self.by_kind = {kind: Informer(client, kind, self) for kind in scheduler.kinds}
         self._scheduler = scheduler
         self._status = status
         self._events = events
         self._changed = asyncio.Event()
-        self._pods_fresh = self.informers[PODS].fresh
-        self._nodes_fresh = self.informers[NODES].fresh
+        self._pods_fresh = self.by_kind[PODS].fresh
+        self._nodes_fresh = self.by_kind[NODES].fresh
 
     @property
     def unsynced(self) -> list[str]:
-        return [kind.plural for kind, each in self.informers.items() if not each.synced.is_set()]
+        return [kind.plural for kind, each in self.by_kind.items() if not each.synced.is_set()]
 
     @property
     def fresh(self) -> bool:
@@ -37,7 +37,7 @@ class Feed:
         return self._pods_fresh.is_set() and self._nodes_fresh.is_set()
 
     async def until_synced(self) -> None:
-        for informer in self.informers.values():
+        for informer in self.by_kind.values():
             await informer.synced.wait()
 
     async def until_fresh(self) -> None:
@@ -46,7 +46,7 @@ class Feed:
             await self._nodes_fresh.wait()
 
     async def catch_up(self, since: float) -> None:
-        await asyncio.gather(*(informer.catch_up(since) for informer in self.informers.values()))
+        await asyncio.gather(*(informer.catch_up(since) for informer in self.by_kind.values()))
 
     async def next_change(self) -> None:
         await self._changed.wait()
