@@ -14,7 +14,7 @@ from berth.planning.rebalance.policy import Reason
 from berth.planning.rebalance.workloads import Workloads
 
 if TYPE_CHECKING:
-    from berth.runtime.moves import Outcome
+    from berth.runtime.rebalancing.moves import Outcome
 
 _MOST_NAMED = 3
 _MOST_REASONS = 10

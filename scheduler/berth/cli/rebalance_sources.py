@@ -93,7 +93,7 @@ async def _follow_and_move(
     from berth.kube.status import StatusWriter
     from berth.kube.writer import Writer
     from berth.runtime.informers import Informers
-    from berth.runtime.moves import Mover
+    from berth.runtime.rebalancing.moves import Mover
 
     writer = Writer(client, term=lambda: 1)
     events = EventRecorder(writer)

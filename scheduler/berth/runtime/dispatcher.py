@@ -20,8 +20,8 @@ from berth.kube.status import StatusWriter
 from berth.kube.writer import Rank, Writer
 from berth.model.pod import Pod
 from berth.runtime.binding import Binding
+from berth.runtime.controllers.kubelet_rejections import KubeletRejection
 from berth.runtime.informers import Informers
-from berth.runtime.kubelet_rejections import KubeletRejection
 from berth.runtime.metrics import Metrics
 
 log = logging.getLogger(__name__)

@@ -24,17 +24,17 @@ from berth.model.meta import InputError, Kind
 from berth.model.selectors import Selector
 from berth.planning.rebalance.policy import Rebalancing
 from berth.runtime.controllers import Controller, ControllerThread
-from berth.runtime.custom_status import StatusController, StatusRule
+from berth.runtime.controllers.custom_status import StatusController, StatusRule
+from berth.runtime.controllers.kubelet_rejections import KubeletRejections
+from berth.runtime.controllers.plugin_handlers import plugin_controllers
+from berth.runtime.controllers.pod_group_status import pod_group_status
+from berth.runtime.controllers.quota_status import quota_status
 from berth.runtime.dispatcher import Dispatcher
 from berth.runtime.endpoints import serving
 from berth.runtime.health import Health
-from berth.runtime.kubelet_rejections import KubeletRejections
 from berth.runtime.loop import SchedulingLoop, SoleReplica
 from berth.runtime.metrics import Metrics
-from berth.runtime.plugin_handlers import plugin_controllers
-from berth.runtime.pod_group_status import pod_group_status
-from berth.runtime.quota_status import quota_status
-from berth.runtime.rebalancer import Rebalancer
+from berth.runtime.rebalancing.rebalancer import Rebalancer
 
 log = logging.getLogger(__name__)
 

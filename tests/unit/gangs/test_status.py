@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from berth.model.groups import PodGroup
-from berth.runtime.pod_group_status import pod_group_status
+from berth.runtime.controllers.pod_group_status import pod_group_status
 from tests.support.engine import Harness
 from tests.support.gangs import in_phase, member, pod_group
 

@@ -6,8 +6,8 @@ import pytest
 from berth.engine.instructions import Bind, Report
 from berth.framework.plugin import Plugin
 from berth.planning.rebalance.policy import Reason
-from berth.runtime.kubelet_rejections import KubeletRejection
-from berth.runtime.moves import Result
+from berth.runtime.controllers.kubelet_rejections import KubeletRejection
+from berth.runtime.rebalancing.moves import Result
 from tests.support.engine import Harness, parsed
 from tests.support.gangs import gang, in_phase
 from tests.support.manifests import node, pod

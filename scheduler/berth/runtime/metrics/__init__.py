@@ -27,13 +27,13 @@ from berth.kube.errors import Call
 from berth.kube.informer import Informer
 from berth.model.pod import Pod
 from berth.planning.rebalance.policy import Reason
-from berth.runtime.kubelet_rejections import KubeletRejection
+from berth.runtime.controllers.kubelet_rejections import KubeletRejection
 from berth.runtime.metrics.cluster import ClusterCollector
 from berth.runtime.metrics.extension_points import ExtensionPoints
 from berth.runtime.metrics.queue import QueueCollector
 from berth.runtime.metrics.replica import ReplicaCollector
 from berth.runtime.metrics.series import LabelLimit, doubling
-from berth.runtime.moves import Result
+from berth.runtime.rebalancing.moves import Result
 
 _ATTEMPT_RESULTS = ("scheduled", "unschedulable", "error")
 _MANY_ATTEMPTS = 15

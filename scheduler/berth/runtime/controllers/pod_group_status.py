@@ -5,7 +5,7 @@ from collections import Counter
 from berth.engine.scheduler import Scheduler
 from berth.framework.gangs import Rosters
 from berth.model.groups import PodGroup
-from berth.runtime.custom_status import Status
+from berth.runtime.controllers.custom_status import Status
 
 
 def pod_group_status(scheduler: Scheduler, group: PodGroup, status: Status) -> Status:

@@ -15,7 +15,7 @@ from berth.planning.rebalance.policy import Rebalancing
 from berth.planning.rebalance.workloads import workload_key
 from berth.runtime.dispatcher import Dispatcher
 from berth.runtime.metrics import Metrics
-from berth.runtime.moves import Mover, Outcome, Result
+from berth.runtime.rebalancing.moves import Mover, Outcome, Result
 
 log = logging.getLogger(__name__)
 

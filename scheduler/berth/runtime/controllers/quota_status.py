@@ -6,7 +6,7 @@ from berth.engine.scheduler import Scheduler
 from berth.model.quantity import Quantity, format_amount, to_amount
 from berth.model.quotas import ElasticQuota
 from berth.plugins.quotas.teams import Usage
-from berth.runtime.custom_status import Status
+from berth.runtime.controllers.custom_status import Status
 
 
 def quota_status(scheduler: Scheduler, quota: ElasticQuota, status: Status) -> Status:

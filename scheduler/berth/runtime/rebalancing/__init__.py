@@ -1,0 +1,1 @@
+"""Moving running pods to better nodes."""
