@@ -8,7 +8,7 @@ from statistics import median
 
 from urllib3.exceptions import HTTPError
 
-from berth.sandbox.api import ApiError
+from berth.sandbox.api import SandboxApiError
 from tests.chaos import workload
 from tests.chaos.faults import API_FAULTS, silence_leader
 from tests.chaos.replicas import LEASE_SECONDS, RENEW_SECONDS, RETRY_SECONDS
@@ -128,7 +128,7 @@ class Run:
         def done(pod):
             try:
                 write(pod)
-            except ApiError as error:
+            except SandboxApiError as error:
                 return error.status == 409
             except HTTPError:
                 return False

@@ -9,7 +9,7 @@ import pytest
 
 from berth.model.meta import InputError
 from berth.sandbox import binaries
-from berth.sandbox.api import ApiError
+from berth.sandbox.api import SandboxApiError
 from berth.sandbox.process import Process
 from tests.support.manifests import manifest, namespace, node, pod
 from tests.support.waiting import wait_for
@@ -77,7 +77,7 @@ def test_service_account_token_has_no_rights_of_its_own(control_plane, api):
 
 
 def test_refusal_carries_its_status(api):
-    with pytest.raises(ApiError, match="not found") as refusal:
+    with pytest.raises(SandboxApiError, match="not found") as refusal:
         api.get("Pod", "absent")
     assert refusal.value.status == 404
 

@@ -4,7 +4,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
-from berth.sandbox.api import ApiError
+from berth.sandbox.api import SandboxApiError
 from tests.parity.scenario import Verdict, pod_key
 from tests.support import manifests
 from tests.support.waiting import wait_for
@@ -123,7 +123,7 @@ def _create(api, manifest):
     def admitted():
         try:
             return api.create(manifest)
-        except ApiError as error:
+        except SandboxApiError as error:
             # Admission reads namespaces and classes from caches of its own, which may lag.
             if re.search("no PriorityClass with name|is being terminated", str(error)):
                 return None

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from berth.sandbox.api import ApiError
+from berth.sandbox.api import SandboxApiError
 from tests.support.waiting import wait_for
 
 # The API server makes and removes these itself, or serves them under two names.
@@ -42,7 +42,7 @@ class Cleaner:
     def _added(self, resource):
         try:
             items = self._api.request("GET", resource.path())["items"]
-        except ApiError as error:
+        except SandboxApiError as error:
             if error.status == 404:  # its definition has just been deleted
                 return []
             raise
@@ -53,7 +53,7 @@ class Cleaner:
 
     def _remove(self, resource, meta):
         kind, name, namespace = resource.full_kind, meta["name"], meta.get("namespace", "")
-        with suppress(ApiError):  # gone already, or left for the next sweep
+        with suppress(SandboxApiError):  # gone already, or left for the next sweep
             if meta.get("finalizers") and resource.kind != "CustomResourceDefinition":
                 self._api.patch(kind, name, {"metadata": {"finalizers": None}}, namespace)
             self._api.delete(kind, name, namespace)

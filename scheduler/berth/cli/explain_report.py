@@ -23,7 +23,8 @@ _LEGEND = "alone: nodes on which nothing else is wrong"
 
 
 def report(answer: Explanation, console: Console) -> None:
-    page = _Page(answer, max(min(console.width, _WIDTH), 60) if console.is_terminal else _WIDTH)
+    width = max(min(console.width, _WIDTH), 60) if console.is_terminal else _WIDTH
+    page = _ExplanationText(answer, width)
     sections = [page.headline(), page.refusals()]
     if answer.fits:
         sections += [page.ranking(), page.causes()]
@@ -33,7 +34,7 @@ def report(answer: Explanation, console: Console) -> None:
     console.print(Text("\n\n").join(map(Text("\n").join, filled)), soft_wrap=True)
 
 
-class _Page:
+class _ExplanationText:
     def __init__(self, answer: Explanation, width: int) -> None:
         self._answer = answer
         self._width = width

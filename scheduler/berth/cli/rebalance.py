@@ -84,7 +84,7 @@ def rebalance(
     if apply and filenames:
         raise InputError("--apply moves the pods of a cluster, not of files. Leave out -f.")
 
-    from berth.cli.rebalance_output import Report
+    from berth.cli.rebalance_output import RebalanceReport
     from berth.cli.rebalance_sources import apply_plan, installed_choice, plan_offline
     from berth.planning.explain.choice import Flags, without_install
     from berth.planning.rebalance.policy import read_policy
@@ -103,7 +103,7 @@ def rebalance(
     policy = read_policy({name: text for name, text in options.items() if text is not None})
     flags = Flags(config, preset, node_selector, load_plugins(plugin), plugin or (), scheduler_name)
     choice = without_install(flags, "")
-    report = Report(as_json=output is Output.JSON, applying=apply)
+    report = RebalanceReport(as_json=output is Output.JSON, applying=apply)
     if not filenames:
         name = scheduler_name or choice.settings.profiles[0].scheduler_name
         choice = installed_choice(flags, name, kubeconfig, context)

@@ -14,13 +14,13 @@ from berth.planning.rebalance.policy import Reason
 from berth.planning.rebalance.workloads import Workloads
 
 if TYPE_CHECKING:
-    from berth.runtime.rebalancing.moves import Outcome
+    from berth.runtime.rebalancing.moves import MoveOutcome
 
 _MOST_NAMED = 3
 _MOST_REASONS = 10
 
 
-class Report:
+class RebalanceReport:
     """Text is printed as things happen, and JSON at the end."""
 
     def __init__(self, *, as_json: bool, applying: bool) -> None:
@@ -46,7 +46,7 @@ class Report:
         self._body = {"before": before, "after": after, "spared": planner.spared}
         self._say(*self._plan_lines(judge.policy.high_threshold))
 
-    def add_outcome(self, outcome: "Outcome") -> None:
+    def add_outcome(self, outcome: "MoveOutcome") -> None:
         move, result = outcome.move, outcome.result.value
         self._moves[move.pod.key] |= {"to": move.destination, "result": result}
         if outcome.detail:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from berth.cli.inputs import read_cluster, read_files
-from berth.cli.rebalance_output import Report
+from berth.cli.rebalance_output import RebalanceReport
 from berth.engine.scheduler import Scheduler
 from berth.framework.settings import Settings
 from berth.model.kinds import DISRUPTION_BUDGETS, PODS
@@ -46,7 +46,7 @@ def plan_offline(
     settings: Settings,
     pool: Selector,
     policy: Policy,
-    report: Report,
+    report: RebalanceReport,
     paths: Sequence[str],
     kubeconfig: Path | None,
     context: str | None,
@@ -69,7 +69,7 @@ def apply_plan(
     settings: Settings,
     pool: Selector,
     policy: Policy,
-    report: Report,
+    report: RebalanceReport,
     kubeconfig: Path | None,
     context: str | None,
 ) -> None:
@@ -86,7 +86,7 @@ def apply_plan(
 
 
 async def _follow_and_move(
-    client: "ApiClient", engine: Scheduler, policy: Policy, report: Report
+    client: "ApiClient", engine: Scheduler, policy: Policy, report: RebalanceReport
 ) -> None:
     """The engine is fed as a standby's is, and never schedules."""
     from berth.kube.events import EventRecorder
@@ -121,7 +121,7 @@ async def _follow_and_move(
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def _plan(judge: Judge, report: Report) -> Planner:
+def _plan(judge: Judge, report: RebalanceReport) -> Planner:
     planner = Planner(judge)
     planner.advance()
     report.add_plan(judge, planner)

@@ -93,7 +93,7 @@ class CredentialSource:
         return _from_context(context, in_cluster=False)
 
 
-def _in_cluster_context() -> kubeconfig.Context:
+def _in_cluster_context() -> kubeconfig.KubeContext:
     host = os.environ.get("KUBERNETES_SERVICE_HOST")
     if not host:
         searched = os.environ.get("KUBECONFIG") or "~/.kube/config"
@@ -114,10 +114,10 @@ def _in_cluster_context() -> kubeconfig.Context:
         "certificate-authority": str(SERVICE_ACCOUNT / "ca.crt"),
     }
     user = {"tokenFile": str(SERVICE_ACCOUNT / "token")}
-    return kubeconfig.Context("in-cluster", cluster, user, namespace)
+    return kubeconfig.KubeContext("in-cluster", cluster, user, namespace)
 
 
-def _from_context(context: kubeconfig.Context, in_cluster: bool) -> Credentials:
+def _from_context(context: kubeconfig.KubeContext, in_cluster: bool) -> Credentials:
     # Importing the library takes over a second, which offline commands should not pay.
     from kubernetes.client import Configuration
     from kubernetes.config import load_kube_config_from_dict
@@ -153,7 +153,7 @@ def _from_context(context: kubeconfig.Context, in_cluster: bool) -> Credentials:
     )
 
 
-def _authorization(header: str, context: kubeconfig.Context) -> str | None:
+def _authorization(header: str, context: kubeconfig.KubeContext) -> str | None:
     header = header.replace("\ufeff", "").strip()
     if not header.isprintable():
         raise InputError(
@@ -163,7 +163,7 @@ def _authorization(header: str, context: kubeconfig.Context) -> str | None:
     return header or None
 
 
-def _proxy(context: kubeconfig.Context, server: str) -> str | None:
+def _proxy(context: kubeconfig.KubeContext, server: str) -> str | None:
     proxy: str | None = context.cluster.get("proxy-url") or _proxy_from_environment(server)
     if proxy is not None and not str(proxy).startswith(("http://", "https://")):
         raise InputError(
@@ -187,7 +187,7 @@ def _proxy_from_environment(server: str) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _run_exec_plugin(context: kubeconfig.Context) -> tuple[dict[str, Any], float]:
+def _run_exec_plugin(context: kubeconfig.KubeContext) -> tuple[dict[str, Any], float]:
     """Return the user that the plugin logs in as, and the seconds until it must run again.
 
     The library's loader would only log a failure, and go on without credentials.

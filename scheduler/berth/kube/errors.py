@@ -77,7 +77,7 @@ class NotLeadingError(Exception):
     """A write was not sent, because the term of leadership that decided on it is over."""
 
 
-class Status(msgspec.Struct):
+class ApiStatus(msgspec.Struct):
     """The body of an error reply, or of an error event in a watch."""
 
     code: int = 0
@@ -96,16 +96,16 @@ _BY_STATUS: dict[int, type[ApiError]] = {
 
 def error_from_reply(call: Call, code: int, body: bytes, retry_after: str) -> ApiError:
     try:
-        status = msgspec.json.decode(body, type=Status)
+        status = msgspec.json.decode(body, type=ApiStatus)
     except (msgspec.DecodeError, UnicodeDecodeError):
         # A proxy or load balancer answered.
-        status = Status(message=body[:200].decode(errors="replace").strip())
+        status = ApiStatus(message=body[:200].decode(errors="replace").strip())
     status.code = code
     seconds = float(retry_after) if retry_after.isdecimal() else 0.0
     return error_from_status(call, status, min(seconds, _LONGEST_RETRY_AFTER))
 
 
-def error_from_status(call: Call, status: Status, retry_after: float = 0.0) -> ApiError:
+def error_from_status(call: Call, status: ApiStatus, retry_after: float = 0.0) -> ApiError:
     detail = f"the API server returned {status.code}: {status.message}".rstrip(":. ") + "."
     if status.code == 401:
         detail += " Log in again, or renew the token or certificate in the kubeconfig."

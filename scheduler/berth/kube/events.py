@@ -21,7 +21,7 @@ _SECONDS_BETWEEN_SERIES_UPDATES = 60
 
 
 @dataclass(frozen=True, slots=True)
-class Occasion:
+class EventTemplate:
     """The fixed part of an event."""
 
     type: str
@@ -29,16 +29,16 @@ class Occasion:
     action: str
 
 
-SCHEDULED = Occasion("Normal", "Scheduled", "Binding")
-FAILED_SCHEDULING = Occasion("Warning", "FailedScheduling", "Scheduling")
-PREEMPTED = Occasion("Normal", "Preempted", "Preempting")
-KUBELET_REJECTED = Occasion("Warning", "KubeletRejected", "Binding")
+SCHEDULED = EventTemplate("Normal", "Scheduled", "Binding")
+FAILED_SCHEDULING = EventTemplate("Warning", "FailedScheduling", "Scheduling")
+PREEMPTED = EventTemplate("Normal", "Preempted", "Preempting")
+KUBELET_REJECTED = EventTemplate("Warning", "KubeletRejected", "Binding")
 
 
 @dataclass(slots=True)
 class _Event:
     controller: str
-    occasion: Occasion
+    template: EventTemplate
     pod: PodRef
     note: str
     related: PodRef | None
@@ -65,22 +65,22 @@ class EventRecorder:
     def record(
         self,
         controller: str,
-        occasion: Occasion,
+        template: EventTemplate,
         pod: PodRef,
         note: str,
         related: PodRef | None = None,
     ) -> None:
         event = _Event(
-            controller, occasion, pod, note, related, self._writer.term(), time.time_ns()
+            controller, template, pod, note, related, self._writer.term(), time.time_ns()
         )
-        self.backlog.add((pod.uid, occasion.reason), event)
+        self.backlog.add((pod.uid, template.reason), event)
 
     def forget(self, uid: str) -> None:
         """The pod is no longer pending, so its failures will not repeat."""
         self._series.pop((uid, FAILED_SCHEDULING.reason), None)
 
     async def _send(self, event: _Event) -> None:
-        key = (event.pod.uid, event.occasion.reason)
+        key = (event.pod.uid, event.template.reason)
         series = self._series.get(key)
         if series is not None and series.note == event.note and await self._extend(series, event):
             return
@@ -93,7 +93,7 @@ class EventRecorder:
         except DeniedError as error:
             if "being terminated" not in error.detail:
                 raise
-        if event.occasion is FAILED_SCHEDULING:
+        if event.template is FAILED_SCHEDULING:
             self._series[key] = _Series(name, event.note, event.count, next_update=0.0)
 
     async def _extend(self, series: _Series, event: _Event) -> bool:
@@ -120,9 +120,9 @@ class EventRecorder:
             "eventTime": _time_of(event),
             "reportingController": event.controller,
             "reportingInstance": f"{event.controller}-{self._host}"[:128],
-            "type": event.occasion.type,
-            "reason": event.occasion.reason,
-            "action": event.occasion.action,
+            "type": event.template.type,
+            "reason": event.template.reason,
+            "action": event.template.action,
             "regarding": _reference(event.pod),
             "note": _fit_note(event.note),
         }

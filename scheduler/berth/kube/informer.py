@@ -14,11 +14,11 @@ from berth.kube.client import ApiClient
 from berth.kube.decoding import DECODE_ERRORS, decode_event, decode_identity, garbled
 from berth.kube.errors import (
     ApiError,
+    ApiStatus,
     Call,
     DeniedError,
     ExpiredError,
     NotFoundError,
-    Status,
     error_from_status,
 )
 from berth.model.meta import ApiObject, InputError, Kind, ObjectMeta, T
@@ -210,7 +210,7 @@ class Informer(Generic[T]):
             if event.type in ("ADDED", "MODIFIED"):
                 meta = self._deliver(event.object)
             elif event.type == "ERROR":
-                status = msgspec.json.decode(event.object, type=Status)
+                status = msgspec.json.decode(event.object, type=ApiStatus)
                 raise error_from_status(Call("watch", self.kind.plural), status)
             else:
                 meta = decode_identity(event.object)

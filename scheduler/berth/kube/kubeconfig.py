@@ -16,7 +16,7 @@ _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "to
 
 
 @dataclass(frozen=True)
-class Context:
+class KubeContext:
     """One context, with its cluster and user as the kubeconfig spells them."""
 
     name: str
@@ -25,7 +25,7 @@ class Context:
     namespace: str
 
 
-class _Named(msgspec.Struct):
+class _NamedEntry(msgspec.Struct):
     name: str
     cluster: dict[str, Any] | None = None
     user: dict[str, Any] | None = None
@@ -34,9 +34,9 @@ class _Named(msgspec.Struct):
 
 class _File(msgspec.Struct, rename="kebab"):
     current_context: str | None = None
-    clusters: list[_Named] | None = None
-    users: list[_Named] | None = None
-    contexts: list[_Named] | None = None
+    clusters: list[_NamedEntry] | None = None
+    users: list[_NamedEntry] | None = None
+    contexts: list[_NamedEntry] | None = None
 
 
 def find_files(explicit: Path | None) -> list[Path]:
@@ -47,7 +47,7 @@ def find_files(explicit: Path | None) -> list[Path]:
     return [path for path in paths if os.path.exists(path)]
 
 
-def read_context(paths: list[Path], name: str | None) -> Context:
+def read_context(paths: list[Path], name: str | None) -> KubeContext:
     """Merge the files as kubectl does: the first to define something wins."""
     clusters: dict[str, dict[str, Any]] = {}
     users: dict[str, dict[str, Any]] = {}
@@ -80,7 +80,7 @@ def read_context(paths: list[Path], name: str | None) -> Context:
             f"{where} impersonates another user in the context {name!r}, which Berth does not "
             "support. Choose a context that logs in as that user."
         )
-    return Context(name, cluster, user, str(context.get("namespace") or "default"))
+    return KubeContext(name, cluster, user, str(context.get("namespace") or "default"))
 
 
 def _read(path: Path) -> _File:

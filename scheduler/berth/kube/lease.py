@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 RELEASE_SECONDS = 5
 
 
-class _Spec(Wire, frozen=True, omit_defaults=True):
+class _LeaseSpec(Wire, frozen=True, omit_defaults=True):
     holder_identity: str | None = None
     lease_duration_seconds: int = 0
     acquire_time: str | None = None
@@ -37,7 +37,7 @@ class _Spec(Wire, frozen=True, omit_defaults=True):
 
 
 class _Lease(ApiObject, frozen=True):
-    spec: _Spec = _Spec()
+    spec: _LeaseSpec = _LeaseSpec()
 
 
 LEASE = Kind("Lease", "coordination.k8s.io/v1", "leases", _Lease)
@@ -197,19 +197,21 @@ class Elector:
             return False
         return time.monotonic() < self._seen_at + self._seen.spec.lease_duration_seconds
 
-    def _claim(self) -> _Spec:
+    def _claim(self) -> _LeaseSpec:
         now = micro_time(datetime.now(UTC))
         duration = math.ceil(self._settings.lease_seconds)
         if self._seen is None:
-            return _Spec(self.identity, duration, now, now)
+            return _LeaseSpec(self.identity, duration, now, now)
         before = self._seen.spec
         if before.holder_identity == self.identity:
-            return _Spec(
+            return _LeaseSpec(
                 self.identity, duration, before.acquire_time, now, before.lease_transitions
             )
-        return _Spec(self.identity, duration, now, now, before.lease_transitions + 1)
+        return _LeaseSpec(self.identity, duration, now, now, before.lease_transitions + 1)
 
-    async def _write(self, client: ApiClient, metadata: dict[str, Any] | None, spec: _Spec) -> None:
+    async def _write(
+        self, client: ApiClient, metadata: dict[str, Any] | None, spec: _LeaseSpec
+    ) -> None:
         namespace, name = self._namespace, self._settings.lease_name
         body = {"metadata": {"name": name, **(metadata or {})}, "spec": spec}
         verb, target = ("create", "") if metadata is None else ("update", name)
@@ -224,7 +226,7 @@ class Elector:
                 metadata = await self._look(client)
                 if metadata and self._seen and self._seen.spec.holder_identity == self.identity:
                     now = micro_time(datetime.now(UTC))
-                    vacant = _Spec("", 1, now, now, self._seen.spec.lease_transitions)
+                    vacant = _LeaseSpec("", 1, now, now, self._seen.spec.lease_transitions)
                     await self._write(client, metadata, vacant)
                     log.info("Released the Lease")
         except (ApiError, TimeoutError) as error:

@@ -31,11 +31,11 @@ class PodRef(Protocol):
     def uid(self) -> str: ...
 
 
-class _Spec(Wire, frozen=True):
+class _PodStateSpec(Wire, frozen=True):
     node_name: str = ""
 
 
-class _Status(Wire, frozen=True):
+class _PodStateStatus(Wire, frozen=True):
     conditions: tuple[Condition, ...] = ()
     nominated_node_name: str = ""
 
@@ -43,8 +43,8 @@ class _Status(Wire, frozen=True):
 class PodState(ApiObject, frozen=True):
     """So little of a pod that it can be read even when the whole cannot."""
 
-    spec: _Spec = _Spec()
-    status: _Status = _Status()
+    spec: _PodStateSpec = _PodStateSpec()
+    status: _PodStateStatus = _PodStateStatus()
 
 
 POD = Kind("Pod", "v1", "pods", PodState)

@@ -21,7 +21,7 @@ class _Update:
 
 
 @dataclass(frozen=True, slots=True)
-class _Seen:
+class _ObservedPod:
     version: str
     condition: Condition | None
     nominated_node: str
@@ -35,7 +35,7 @@ class StatusWriter:
 
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
-        self._seen: dict[str, _Seen] = {}
+        self._seen: dict[str, _ObservedPod] = {}
         self.backlog = Backlog(self._send, _merge, workers=4, limit=200_000)
 
     def observe(self, pod: PodObject | PodState) -> None:
@@ -66,7 +66,7 @@ class StatusWriter:
                 return
             seen = _summarise(state)
 
-    async def _patch(self, update: _Update, seen: _Seen) -> bool:
+    async def _patch(self, update: _Update, seen: _ObservedPod) -> bool:
         """Return False if the pod has changed since it was seen."""
         pod, status = update.pod, _changes(update, seen)
         if not status:
@@ -88,12 +88,12 @@ class StatusWriter:
         return True
 
 
-def _summarise(pod: PodObject | PodState) -> _Seen:
+def _summarise(pod: PodObject | PodState) -> _ObservedPod:
     condition = next((c for c in pod.status.conditions if c.type == "PodScheduled"), None)
-    return _Seen(pod.metadata.resource_version, condition, pod.status.nominated_node_name)
+    return _ObservedPod(pod.metadata.resource_version, condition, pod.status.nominated_node_name)
 
 
-def _changes(update: _Update, seen: _Seen) -> dict[str, object]:
+def _changes(update: _Update, seen: _ObservedPod) -> dict[str, object]:
     status: dict[str, object] = {}
     if update.nominated_node not in (None, seen.nominated_node):
         status["nominatedNodeName"] = update.nominated_node or None

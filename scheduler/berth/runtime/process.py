@@ -59,12 +59,12 @@ def serve(
     async def main() -> None:
         metrics = Metrics()
         async with ApiClient(source, metrics.api_request) as client:
-            await _Process(settings, pool, client, metrics, rebalancing).run(listen)
+            await _SchedulerProcess(settings, pool, client, metrics, rebalancing).run(listen)
 
     uvloop.run(main())
 
 
-class _Process:
+class _SchedulerProcess:
     def __init__(
         self,
         settings: Settings,

@@ -23,7 +23,7 @@ _MERGE_PATCH = "application/merge-patch+json"
 _STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 
-class ApiError(Exception):
+class SandboxApiError(Exception):
     """The API server refused a request."""
 
     def __init__(self, status: int, message: str) -> None:
@@ -82,7 +82,7 @@ class Api:
             preload_content=False,
         )
         if response.status >= HTTPStatus.BAD_REQUEST:
-            raise ApiError(response.status, f"{method} {path}: {response.data.decode()}")
+            raise SandboxApiError(response.status, f"{method} {path}: {response.data.decode()}")
         return response
 
     def request(
@@ -96,7 +96,7 @@ class Api:
         versions = [version["groupVersion"] for group in groups for version in group["versions"]]
         found = []
         for version in ("v1", *versions):
-            with suppress(ApiError):  # a custom resource's group can vanish at any moment
+            with suppress(SandboxApiError):  # a custom resource's group can vanish at any moment
                 found += [
                     Resource(version, r["kind"], r["name"], r["namespaced"], tuple(r["verbs"]))
                     for r in self.request("GET", _root(version))["resources"]
@@ -109,7 +109,7 @@ class Api:
         if kind not in self._resources:
             self.discover()
         if kind not in self._resources:
-            raise ApiError(HTTPStatus.NOT_FOUND, f"the server has no kind {kind}")
+            raise SandboxApiError(HTTPStatus.NOT_FOUND, f"the server has no kind {kind}")
         return self._resources[kind]
 
     def create(self, manifest: Manifest) -> Manifest:
@@ -203,7 +203,7 @@ class Watch:
         while not self._closed.is_set():
             try:
                 yield from self._stream() if self._version else self._list()
-            except (HTTPError, ApiError):
+            except (HTTPError, SandboxApiError):
                 self._closed.wait(0.1)
 
     def _stream(self) -> Iterator[tuple[str, Manifest]]:

@@ -12,7 +12,7 @@ from typing import Self
 
 from urllib3.exceptions import HTTPError
 
-from berth.sandbox.api import Api, ApiError, Manifest
+from berth.sandbox.api import Api, Manifest, SandboxApiError
 from berth.sandbox.binaries import control_plane_program
 from berth.sandbox.process import LOOPBACK, Process, free_port
 
@@ -153,7 +153,7 @@ class ControlPlane:
         try:
             self.api.send("GET", "/readyz").drain_conn()
             self.api.request("GET", "/api/v1/namespaces/default")
-        except (ApiError, HTTPError):
+        except (SandboxApiError, HTTPError):
             return False
         return True
 

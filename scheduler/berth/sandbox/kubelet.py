@@ -9,7 +9,7 @@ from typing import Self
 
 from urllib3.exceptions import HTTPError
 
-from berth.sandbox.api import Api, ApiError, Manifest
+from berth.sandbox.api import Api, Manifest, SandboxApiError
 
 _CONDITIONS = ("Initialized", "ContainersReady", "Ready")
 
@@ -44,7 +44,7 @@ class Kubelet:
             with suppress(HTTPError):
                 try:
                     return self._advance(pod)
-                except ApiError as error:
+                except SandboxApiError as error:
                     if error.status < HTTPStatus.TOO_MANY_REQUESTS:
                         return None
             self._stopped.wait(0.2)

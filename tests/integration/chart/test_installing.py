@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 import yaml
 
-from berth.sandbox.api import ApiError
+from berth.sandbox.api import SandboxApiError
 from tests.integration.chart.helm import NAMESPACE, HelmError, helm, only, rights
 from tests.integration.chart.pods import arguments_with_mounts, pod_template
 from tests.support.berth_process import Berth
@@ -81,7 +81,7 @@ def test_install_upgrade_and_uninstall(api, control_plane, cluster_helm):
     admitted = api.create(manifest("v1", "Pod", "one", namespace=NAMESPACE, spec=template["spec"]))
     assert admitted["spec"]["schedulerName"] == "default-scheduler"
     assert admitted["spec"]["priority"] == 1_000_000_000
-    with pytest.raises(ApiError, match="violates PodSecurity"):
+    with pytest.raises(SandboxApiError, match="violates PodSecurity"):
         api.create(pod("unrestricted", namespace=NAMESPACE))
 
     api.patch("ConfigMap", "mine", {"data": {"a.py": "pass  # edited"}}, NAMESPACE)

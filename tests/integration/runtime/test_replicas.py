@@ -5,7 +5,7 @@ import signal
 from contextlib import suppress
 
 from berth.kube.writer import MOST_IN_FLIGHT
-from berth.sandbox.api import ApiError
+from berth.sandbox.api import SandboxApiError
 from tests.support.manifests import node, pod
 from tests.support.outcomes import node_of, wait_for_event, wait_until_bound, wait_until_refused
 from tests.support.waiting import wait_for
@@ -16,7 +16,7 @@ LEADING = "Scheduling pods with schedulerName berth"
 
 
 def lease(api):
-    with suppress(ApiError):
+    with suppress(SandboxApiError):
         return api.get("Lease", "berth", "kube-system")["spec"]
     return {}
 

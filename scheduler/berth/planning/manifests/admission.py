@@ -11,7 +11,7 @@ from berth.model.quantity import Quantity
 from berth.model.taints import Toleration
 from berth.planning.manifests.defaults import with_defaults
 from berth.planning.manifests.draft import Draft
-from berth.planning.manifests.reading import FieldError
+from berth.planning.manifests.reading import ManifestError
 from berth.planning.manifests.schema import (
     LIMIT_RANGES,
     PRIORITY_CLASSES,
@@ -56,11 +56,11 @@ class Admission:
                     self._default_requests[namespace] = requests | self._default_requests[namespace]
 
     def admit(self, spec: WrittenSpec, namespace: str) -> WrittenSpec:
-        """Raises FieldError, with a field of the spec, where the API server would refuse."""
+        """Raises ManifestError, with a field of the spec, where the API server would refuse."""
         try:
             spec = with_defaults(spec)
         except ValueError as error:
-            raise FieldError("containers", str(error)) from error
+            raise ManifestError("containers", str(error)) from error
         if requests := self._default_requests.get(namespace):
             spec = replace(
                 spec,
@@ -88,7 +88,7 @@ class Admission:
             raise self._missing("runtimeClassName", RUNTIME_CLASSES, name)
         for key, value in runtime.scheduling.node_selector.items():
             if spec.node_selector.get(key, value) != value:
-                raise FieldError(f"nodeSelector.{key}", f"RuntimeClass {name} needs {value!r}")
+                raise ManifestError(f"nodeSelector.{key}", f"RuntimeClass {name} needs {value!r}")
         return replace(
             spec,
             overhead=runtime.overhead.pod_fixed or spec.overhead,
@@ -96,12 +96,12 @@ class Admission:
             tolerations=tuple(dict.fromkeys(spec.tolerations + runtime.scheduling.tolerations)),
         )
 
-    def _missing(self, field: str, kind: Kind[Any], name: str) -> FieldError:
+    def _missing(self, field: str, kind: Kind[Any], name: str) -> ManifestError:
         if kind in self._draft.unreadable_kinds:
             problem = f"you may not list {kind.plural}, so {name!r} is unknown"
         else:
             problem = f"there is no {kind.name} {name!r}"
-        return FieldError(field, f"{problem}. Add its manifest to the files")
+        return ManifestError(field, f"{problem}. Add its manifest to the files")
 
 
 def _with_requests(

@@ -9,7 +9,7 @@ from berth.model.pod_object import PodObject
 from berth.planning.manifests.claims import add_ephemeral_claims
 from berth.planning.manifests.defaults import with_label_keys
 from berth.planning.manifests.draft import Draft
-from berth.planning.manifests.reading import FieldError
+from berth.planning.manifests.reading import ManifestError
 from berth.planning.manifests.schema import Workload, WrittenPod, WrittenSpec
 
 MAX_PODS = 300_000
@@ -45,7 +45,7 @@ def add_pod(
 
 def check_room(pods_after: int, field: str) -> None:
     if pods_after > MAX_PODS:
-        raise FieldError(field, f"that makes {pods_after:,} pods, and the limit is {MAX_PODS:,}")
+        raise ManifestError(field, f"that makes {pods_after:,} pods, and the limit is {MAX_PODS:,}")
 
 
 def workload_of(draft: Draft, pod: PodObject) -> WorkloadKey | None:

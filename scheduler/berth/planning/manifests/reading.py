@@ -13,7 +13,7 @@ from berth.model.meta import InputError
 V = TypeVar("V")
 
 
-class FieldError(Exception):
+class ManifestError(Exception):
     def __init__(self, field: str, problem: str) -> None:
         super().__init__(f"{field}: {problem}" if field else problem)
         self.field = field
@@ -25,15 +25,15 @@ def within(parent: str) -> Iterator[None]:
     """Make the field of an error relative to the parent of what is being read."""
     try:
         yield
-    except FieldError as error:
-        raise FieldError(f"{parent}.{error.field}".rstrip("."), error.problem) from error
+    except ManifestError as error:
+        raise ManifestError(f"{parent}.{error.field}".rstrip("."), error.problem) from error
 
 
 @contextmanager
 def blaming(place: str) -> Iterator[None]:
     try:
         yield
-    except FieldError as error:
+    except ManifestError as error:
         raise InputError(_one_line(f"{place}: {error}.")) from error
 
 
@@ -87,7 +87,7 @@ def _unwrap(content: Any, place: str, kind: str, api_version: str) -> Iterator[M
 
 
 def decode(content: Any, into: type[V]) -> V:
-    """As for the API server, a null is the same as no value. Raises FieldError."""
+    """As for the API server, a null is the same as no value. Raises ManifestError."""
     try:
         return msgspec.convert(content, into)
     except msgspec.ValidationError:
@@ -99,7 +99,7 @@ def decode(content: Any, into: type[V]) -> V:
         if problem.startswith("Expected `str`") and not problem.endswith(("`object`", "`array`")):
             problem += ". Put the value in quotes"
         field = path.strip(".`").replace("[...]", "")
-        raise FieldError(field, problem[0].lower() + problem[1:]) from error
+        raise ManifestError(field, problem[0].lower() + problem[1:]) from error
 
 
 def _without_nulls(value: Any) -> Any:

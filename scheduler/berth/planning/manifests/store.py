@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from berth.model.kinds import CLAIMS, NODES, PODS
 from berth.model.meta import ApiObject, Kind, ObjectMeta, Wire
 from berth.planning.manifests.draft import Draft
-from berth.planning.manifests.reading import FieldError, Manifest, decode
+from berth.planning.manifests.reading import Manifest, ManifestError, decode
 from berth.planning.manifests.schema import (
     WHOLE_CONTROLLERS,
     Workload,
@@ -41,7 +41,7 @@ class Store:
             self._kinds[kind.name.lower()].append(kind)
 
     def put(self, manifest: Manifest) -> None:
-        """Raises FieldError."""
+        """Raises ManifestError."""
         kinds = [k for k in self._kinds.get(manifest.kind.lower(), ()) if _is_a(k, manifest)]
         if not kinds and _makes_pods(manifest):
             self._draft.notes.append(f"{manifest.place}: its pods are not simulated.")
@@ -62,7 +62,7 @@ class Store:
         if not name:
             prefix = decode(manifest.content.get("metadata") or {}, _Generating).generate_name
             if not prefix:
-                raise FieldError("metadata.name", "missing")
+                raise ManifestError("metadata.name", "missing")
             name = draft.unused_name(kind, prefix, namespace)
         old = draft.get(kind, name, namespace)
         # A pod's spec cannot be edited, so a manifest stands for a new pod in the old one's place.
@@ -97,9 +97,9 @@ def _is_a(kind: Kind[Any], manifest: Manifest) -> bool:
     if group != own_group and "." in group:
         return False
     if group != own_group or not manifest.api_version:
-        raise FieldError("apiVersion", f"a {kind.name} needs {kind.api_version}")
+        raise ManifestError("apiVersion", f"a {kind.name} needs {kind.api_version}")
     if manifest.kind != kind.name:
-        raise FieldError("kind", f"write it as {kind.name}")
+        raise ManifestError("kind", f"write it as {kind.name}")
     return True
 
 

@@ -11,7 +11,7 @@ from berth.model.quantity import MAX_AMOUNT, Quantity, round_up, to_nanos
 from berth.model.quotas import ElasticQuota
 from berth.model.requests import is_scalar
 from berth.model.selectors import NODE_OPERATORS, parse_selector
-from berth.planning.manifests.reading import FieldError, within
+from berth.planning.manifests.reading import ManifestError, within
 from berth.planning.manifests.schema import (
     LimitRange,
     PriorityClass,
@@ -39,7 +39,7 @@ _PLACEMENT_FIELDS = frozenset(
 
 
 def validate(item: object, content: Mapping[str, Any]) -> None:
-    """`item` was decoded from `content`. Raises FieldError."""
+    """`item` was decoded from `content`. Raises ManifestError."""
     if isinstance(item, WrittenPod):
         with within("spec"):
             _pod_spec(item.spec, content.get("spec") or {})
@@ -74,7 +74,7 @@ def _quantities(field: str, written: Mapping[str, Quantity]) -> None:
         try:
             to_nanos(quantity)
         except ValueError as error:
-            raise FieldError(f"{field}.{resource}", str(error)) from error
+            raise ManifestError(f"{field}.{resource}", str(error)) from error
 
 
 def _workload(workload: Workload, content: Mapping[str, Any]) -> None:
@@ -88,9 +88,9 @@ def _workload(workload: Workload, content: Mapping[str, Any]) -> None:
     }
     for field, count in counts.items():
         if count is not None and count < 0:
-            raise FieldError(field, f"{count} is negative")
+            raise ManifestError(field, f"{count} is negative")
     if spec.selector and not parse_selector(spec.selector).matches(spec.template.metadata.labels):
-        raise FieldError("selector", "does not match the labels in spec.template.metadata")
+        raise ManifestError("selector", "does not match the labels in spec.template.metadata")
     with within("template.spec"):
         _pod_spec(spec.template.spec, (content.get("template") or {}).get("spec") or {})
 
@@ -98,7 +98,7 @@ def _workload(workload: Workload, content: Mapping[str, Any]) -> None:
 def _pod_spec(spec: WrittenSpec, content: Mapping[str, Any]) -> None:
     _field_names(content, _POD_FIELDS)
     if not spec.containers:
-        raise FieldError("containers", "a pod needs at least one container")
+        raise ManifestError("containers", "a pod needs at least one container")
     for field, containers in (
         ("containers", spec.containers),
         ("initContainers", spec.init_containers),
@@ -123,16 +123,16 @@ def _resources(resources: WrittenResources) -> None:
         for resource, quantity in written.items():
             field = f"resources.{name}.{resource}"
             if resource not in _NATIVE_RESOURCES and not is_scalar(resource):
-                raise FieldError(
+                raise ManifestError(
                     field, "not cpu, memory, ephemeral-storage or a name such as nvidia.com/gpu"
                 )
             is_request = name == "requests" or resource not in resources.requests
             if is_request and round_up(resource, to_nanos(quantity)) > MAX_AMOUNT:
-                raise FieldError(field, f"{quantity} is too large: the limit is 2^53 units")
+                raise ManifestError(field, f"{quantity} is too large: the limit is 2^53 units")
     for resource, request in resources.requests.items():
         limit = resources.limits.get(resource, request)
         if to_nanos(request) > to_nanos(limit):
-            raise FieldError(
+            raise ManifestError(
                 f"resources.requests.{resource}", f"{request} is more than the limit of {limit}"
             )
 
@@ -154,24 +154,24 @@ def _rules(spec: WrittenSpec) -> None:
         ("podAntiAffinity", spec.affinity.pod_anti_affinity.preferred),
     ):
         if any(not 1 <= each.weight <= 100 for each in preferences):
-            raise FieldError(f"affinity.{field}", "a weight must be from 1 to 100")
+            raise ManifestError(f"affinity.{field}", "a weight must be from 1 to 100")
 
 
 def _int32(field: str, value: int, least: int = -(2**31)) -> None:
     if not least <= value < 2**31:
-        raise FieldError(field, f"must be from {least:,} to {2**31 - 1:,}")
+        raise ManifestError(field, f"must be from {least:,} to {2**31 - 1:,}")
 
 
 def _one_of(field: str, value: str, valid: Collection[str]) -> None:
     if value not in valid:
-        raise FieldError(field, unknown("value", value, valid).rstrip("."))
+        raise ManifestError(field, unknown("value", value, valid).rstrip("."))
 
 
 def _field_names(written: Iterable[str], read: tuple[str, ...]) -> None:
     """Fields that Berth does not read are let through, unless they look like slips."""
     for name in written:
         if name not in read and (problem := _slip(name, read)):
-            raise FieldError(name, problem)
+            raise ManifestError(name, problem)
 
 
 @lru_cache(maxsize=1024)

@@ -23,7 +23,7 @@ _PERIOD_SECONDS = 1.0
 _INFORMER_LAG_SECONDS = 60.0
 
 
-class _Seen(NamedTuple):
+class _ObservedStatus(NamedTuple):
     status: Status
     version: str
     at: float
@@ -52,7 +52,7 @@ class StatusController:
         self._writer = writer
         self._objects = scheduler.cluster.objects(kind).by_uid
         self._loop = asyncio.get_running_loop()
-        self._seen: dict[str, _Seen] = {}
+        self._seen: dict[str, _ObservedStatus] = {}
         self._sent: dict[str, Status] = {}
         self._backlog: Backlog[_Patch] = Backlog(self._send, lambda _, new: new, 2, 100_000)
 
@@ -79,12 +79,12 @@ class StatusController:
             await asyncio.sleep(_PERIOD_SECONDS)
 
     async def _on_event(self, body: kopf.Body, **_: Any) -> None:
-        meta = body["metadata"]
-        seen = _Seen(dict(body.get("status") or {}), meta["resourceVersion"], time.monotonic())
+        meta, status = body["metadata"], dict(body.get("status") or {})
+        seen = _ObservedStatus(status, meta["resourceVersion"], time.monotonic())
         with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(self._note, meta["uid"], seen)
 
-    def _note(self, uid: str, seen: _Seen) -> None:
+    def _note(self, uid: str, seen: _ObservedStatus) -> None:
         self._seen[uid] = seen
         self._sent.pop(uid, None)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from berth.kube.errors import ApiError, ConflictError, NotFoundError
-from berth.kube.events import EventRecorder, Occasion
+from berth.kube.events import EventRecorder, EventTemplate
 from berth.kube.pods import POD
 from berth.kube.writer import Rank, Writer
 from berth.model.pod import Pod
@@ -17,8 +17,8 @@ from berth.planning.rebalance.protections import NO_BUDGET, Protections
 from berth.planning.rebalance.workloads import Workloads, workload_key
 from berth.runtime.informers import Informers
 
-REBALANCED = Occasion("Normal", "Rebalanced", "Evicting")
-REBALANCE_FAILED = Occasion("Warning", "RebalanceFailed", "Evicting")
+REBALANCED = EventTemplate("Normal", "Rebalanced", "Evicting")
+REBALANCE_FAILED = EventTemplate("Warning", "RebalanceFailed", "Evicting")
 
 _POLL_SECONDS = 0.1
 # A budget's status lags behind the replacement that has just become Ready.
@@ -35,7 +35,7 @@ class Result(StrEnum):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class MoveOutcome:
     move: Move
     """Once moved, its destination is where the replacement runs."""
     result: Result
@@ -56,7 +56,7 @@ class Mover:
         self._events = events
         self._term = term
 
-    async def carry_out(self, moves: Iterable[Move]) -> AsyncIterator[Outcome]:
+    async def carry_out(self, moves: Iterable[Move]) -> AsyncIterator[MoveOutcome]:
         """One move at a time, in order, until one fails."""
         for move in moves:
             outcome = await self._move(move)
@@ -65,7 +65,7 @@ class Mover:
                 self._record(REBALANCE_FAILED, move, f"Rebalancing stopped: {outcome.detail}")
                 return
 
-    async def _move(self, planned: Move) -> Outcome:
+    async def _move(self, planned: Move) -> MoveOutcome:
         patience = time.monotonic() + min(_BUDGET_SECONDS, self._judge.policy.timeout)
         while True:
             verdict = self._verify(planned)
@@ -77,10 +77,10 @@ class Mover:
                 why, may_clear = "it has gone", False
             except ApiError as error:
                 if error.status != _TOO_MANY_REQUESTS:
-                    return Outcome(planned, Result.FAILED, str(error))
+                    return MoveOutcome(planned, Result.FAILED, str(error))
                 why, may_clear = str(error), True
             if not may_clear or time.monotonic() > patience:
-                return Outcome(planned, Result.SKIPPED, why)
+                return MoveOutcome(planned, Result.SKIPPED, why)
             await self._pause(_RETRY_SECONDS)
 
     def _verify(self, planned: Move) -> Move | Stay:
@@ -92,7 +92,7 @@ class Mover:
         protections = Protections(self._engine, self._judge.policy)
         return self._judge.consider(pod, planned.reason, protections, planned.destination)
 
-    async def _replace(self, move: Move) -> Outcome:
+    async def _replace(self, move: Move) -> MoveOutcome:
         pod, handover = move.pod, self._engine.handover
         known = {each.uid for each in self._workloads.pods(workload_key(pod))}
         try:
@@ -105,11 +105,11 @@ class Mover:
             self._informers.announce()  # Pods may be waiting for the room that was held.
         if heir is None:
             why = f"{pod.key} was not replaced by a Ready pod in {self._judge.policy.timeout:g}s"
-            return Outcome(move, Result.FAILED, why)
+            return MoveOutcome(move, Result.FAILED, why)
         if heir.node_name == move.source:
             why = f"the replacement of {pod.key} landed on {move.source} again"
-            return Outcome(move, Result.FAILED, why)
-        return Outcome(Move(pod, heir.node_name, move.reason), Result.MOVED)
+            return MoveOutcome(move, Result.FAILED, why)
+        return MoveOutcome(Move(pod, heir.node_name, move.reason), Result.MOVED)
 
     async def _evict(self, pod: Pod) -> None:
         body = {
@@ -138,5 +138,5 @@ class Mover:
         await asyncio.sleep(seconds)
         self._writer.require(self._term)
 
-    def _record(self, occasion: Occasion, move: Move, note: str) -> None:
-        self._events.record(move.pod.scheduler_name, occasion, move.pod, note)
+    def _record(self, template: EventTemplate, move: Move, note: str) -> None:
+        self._events.record(move.pod.scheduler_name, template, move.pod, note)

@@ -15,7 +15,7 @@ from berth.planning.rebalance.policy import Rebalancing
 from berth.planning.rebalance.workloads import workload_key
 from berth.runtime.dispatcher import Dispatcher
 from berth.runtime.metrics import Metrics
-from berth.runtime.rebalancing.moves import Mover, Outcome, Result
+from berth.runtime.rebalancing.moves import MoveOutcome, Mover, Result
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ class Rebalancer:
         async for outcome in mover.carry_out(planner.moves):
             self._report(outcome)
 
-    def _report(self, outcome: Outcome) -> None:
+    def _report(self, outcome: MoveOutcome) -> None:
         move, pod = outcome.move, outcome.move.pod
         self._metrics.rebalance_move(move.reason, outcome.result)
         fields = {"pod": pod.key, "node": move.source}
