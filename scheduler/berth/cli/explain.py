@@ -7,6 +7,8 @@ import typer
 from berth.cli.options import (
     ConfigOption,
     ContextOption,
+    InstalledNodeSelectorOption,
+    InstalledPresetOption,
     KubeconfigOption,
     Output,
     OutputOption,
@@ -35,14 +37,8 @@ def explain(
     context: ContextOption = None,
     config: ConfigOption = None,
     plugin: PluginOption = None,
-    preset: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Default: the installed Berth's, or else `default`."),
-    ] = None,
-    node_selector: Annotated[
-        str | None,
-        typer.Option(metavar="SELECTOR", help="Only these nodes. Default: the installed Berth's."),
-    ] = None,
+    preset: InstalledPresetOption = None,
+    node_selector: InstalledNodeSelectorOption = None,
 ) -> None:
     """Say why a pod is Pending and what would fix it, or why it goes where it does.
 

@@ -35,6 +35,14 @@ PresetOption = Annotated[
     str,
     typer.Option("--preset", metavar="NAME", help="The set of plugins that --config then edits."),
 ]
+InstalledPresetOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Default: the installed Berth's, or else `default`."),
+]
+InstalledNodeSelectorOption = Annotated[
+    str | None,
+    typer.Option(metavar="SELECTOR", help="Only these nodes. Default: the installed Berth's."),
+]
 PluginOption = Annotated[
     list[str] | None,
     typer.Option(

@@ -7,6 +7,8 @@ import typer
 from berth.cli.options import (
     ConfigOption,
     ContextOption,
+    InstalledNodeSelectorOption,
+    InstalledPresetOption,
     KubeconfigOption,
     Output,
     OutputOption,
@@ -63,16 +65,10 @@ def rebalance(
     scheduler_name: Annotated[
         str | None, typer.Option(metavar="NAME", help="Whose pods to move. Default: berth.")
     ] = None,
-    node_selector: Annotated[
-        str | None,
-        typer.Option(metavar="SELECTOR", help="The node pool. Default: the installed Berth's."),
-    ] = None,
+    node_selector: InstalledNodeSelectorOption = None,
     config: ConfigOption = None,
     plugin: PluginOption = None,
-    preset: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Default: the installed Berth's, or else `default`."),
-    ] = None,
+    preset: InstalledPresetOption = None,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
 ) -> None:
