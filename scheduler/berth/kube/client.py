@@ -109,14 +109,6 @@ class ApiClient:
             if not query["continue"]:
                 return
 
-    async def list(self, kind: Kind[T], namespace: str = "") -> AsyncIterator[T]:
-        """Every object of a kind; none if the kind is optional and not installed."""
-        if kind.optional and not await self.serves(kind):
-            return
-        async for page in self.pages(kind, namespace):
-            for raw in page.items or ():
-                yield decode_object(kind, raw)
-
     async def newest_version(self, kind: Kind[Any]) -> str:
         """A resource version that no completed write to the collection is beyond."""
         return (await self._page(kind, "", {"limit": "1"})).metadata.resource_version
