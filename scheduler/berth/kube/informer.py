@@ -5,6 +5,7 @@ import logging
 import math
 import random
 import time
+from collections.abc import Callable
 from typing import Any, Generic, Protocol
 
 import msgspec
@@ -44,7 +45,7 @@ class Sink(Protocol):
     def delete(self, kind: Kind[Any], meta: ObjectMeta) -> None: ...
 
     def unreadable(self, kind: Kind[Any], meta: ObjectMeta, raw: bytes, error: Exception) -> None:
-        """The object exists, but it could not be decoded, or `update` raised."""
+        """The object exists, but it could not be decoded."""
 
 
 class Informer(Generic[T]):
@@ -228,14 +229,21 @@ class Informer(Generic[T]):
         except DECODE_ERRORS as error:
             meta = decode_identity(raw)
             if self._is_news(meta):
-                self._sink.unreadable(self.kind, meta, bytes(raw), error)
+                self._notify(self._sink.unreadable, meta, meta, bytes(raw), error)
             return meta
         if self._is_news(item.metadata):
-            try:
-                self._sink.update(self.kind, item)
-            except Exception as error:
-                self._sink.unreadable(self.kind, item.metadata, bytes(raw), error)
+            self._notify(self._sink.update, item.metadata, item)
         return item.metadata
+
+    def _notify(self, handler: Callable[..., None], meta: ObjectMeta, *args: object) -> None:
+        try:
+            handler(self.kind, *args)
+        except Exception:
+            # Exiting would not help: the same object would end every restart.
+            key, topic = _key(meta), {"topic": (handler.__name__, meta.uid)}
+            log.exception("Internal error on %s %s", self.kind.name, key.lstrip("/"), extra=topic)
+            if key in self._known:
+                self._known[key] = (meta.uid, "")  # So that the next list delivers it again.
 
     def _is_news(self, meta: ObjectMeta) -> bool:
         key, state = _key(meta), (meta.uid, meta.resource_version)
@@ -250,7 +258,8 @@ class Informer(Generic[T]):
     def _delete(self, key: str) -> None:
         if (known := self._known.pop(key, None)) is not None:
             namespace, _, name = key.partition("/")
-            self._sink.delete(self.kind, ObjectMeta(name=name, namespace=namespace, uid=known[0]))
+            meta = ObjectMeta(name=name, namespace=namespace, uid=known[0])
+            self._notify(self._sink.delete, meta, meta)
 
     async def _delete_all(self, keys: set[str]) -> None:
         for count, key in enumerate(keys, start=1):

@@ -52,7 +52,7 @@ class Informers:
         await self._changed.wait()
 
     def announce(self) -> None:
-        """Wake whoever waits for the next change."""
+        """Wake the waiters. They run later, so it is safe to call before a change that may fail."""
         self._changed.set()
         self._changed.clear()
 
@@ -62,17 +62,17 @@ class Informers:
                 self._forget(item.metadata.uid)
             else:
                 self._status.observe(item)
-        self._scheduler.intake.upsert(kind, item)
         self.announce()
+        self._scheduler.intake.upsert(kind, item)
 
     def delete(self, kind: Kind[Any], meta: ObjectMeta) -> None:
         self._forget(meta.uid)
-        self._scheduler.intake.remove(kind, meta.uid)
         self.announce()
+        self._scheduler.intake.remove(kind, meta.uid)
 
     def unreadable(self, kind: Kind[Any], meta: ObjectMeta, raw: bytes, error: Exception) -> None:
-        self._scheduler.intake.unreadable(kind, raw, str(error))
         self.announce()
+        self._scheduler.intake.unreadable(kind, raw, str(error))
 
     def _forget(self, uid: str) -> None:
         self._status.forget(uid)

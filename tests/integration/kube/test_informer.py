@@ -20,8 +20,6 @@ class Recorder:
         self.uids = {}
 
     def update(self, kind, item):
-        if item.metadata.name == "poison":
-            raise ValueError("cannot take this one")
         self.changes.append(("update", item.metadata.name))
         self.uids[item.metadata.name] = item.metadata.uid
 
@@ -134,11 +132,47 @@ class _PickyPod(ApiObject):
 async def test_a_bad_object_harms_neither_its_page_nor_its_stream(api, follow, sink):
     api.create_all([pod("a"), pod("b", hostname="text"), pod("c")])
     await follow(Kind("Pod", "v1", "pods", _PickyPod))
-    for later in (pod("d", hostname="text"), pod("poison"), pod("z")):
+    for later in (pod("d", hostname="text"), pod("z")):
         api.create(later)
     await until(lambda: "z" in sink.uids)
     assert sorted(sink.uids) == ["a", "c", "z"]
-    assert [name for how, name in sink.changes if how == "unreadable"] == ["b", "d", "poison"]
+    assert [name for how, name in sink.changes if how == "unreadable"] == ["b", "d"]
+
+
+def fail_once(sink, method, error):
+    def fail(*_):
+        delattr(sink, method)
+        raise error
+
+    setattr(sink, method, fail)
+
+
+@pytest.mark.parametrize("method", ["update", "delete", "unreadable"])
+@pytest.mark.parametrize("error", [ValueError("a bug"), RecursionError("a bug")], ids=repr)
+async def test_a_fault_in_the_sink_is_logged_as_one(
+    api, proxy, follow, sink, caplog, method, error
+):
+    await follow(Kind("Pod", "v1", "pods", _PickyPod))
+    fail_once(sink, method, error)
+    api.create(pod("a", hostname="text") if method == "unreadable" else pod("a"))
+    if method == "delete":
+        api.delete("Pod", "a")
+    api.create(pod("z"))
+    await until(lambda: "z" in sink.uids)
+    (record,) = caplog.records
+    assert (record.getMessage(), record.exc_info[1]) == ("Internal error on Pod default/a", error)
+    assert ("unreadable", "a") not in sink.changes
+    assert len(proxy.seen("list", "pods")) == 1
+
+
+async def test_the_next_list_repeats_an_update_that_failed(api, proxy, follow, sink):
+    api.create(pod("a"))
+    fail_once(sink, "update", ValueError("a bug"))
+    await follow()
+    assert not sink.changes
+    proxy.inject("watch", status=410, times=1)
+    proxy.break_watches()
+    await until(lambda: sink.changes == [("update", "a")])
 
 
 async def test_catching_up_delivers_what_a_stuck_watch_withheld(api, proxy, follow, sink):
