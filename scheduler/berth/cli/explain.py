@@ -14,7 +14,7 @@ from berth.cli.options import (
     OutputOption,
     PluginOption,
 )
-from berth.cli.plugins import load_plugins
+from berth.cli.plugins import load_plugins, prints_to_stderr
 
 
 def explain(
@@ -52,8 +52,10 @@ def explain(
     from berth.cli.text import console, print_json
     from berth.planning.explain.choice import Flags
 
-    flags = Flags(config, preset, node_selector, load_plugins(plugin), plugin or ())
-    explanation = answer(read_question(pod, namespace, filename or []), flags, kubeconfig, context)
+    with prints_to_stderr():
+        flags = Flags(config, preset, node_selector, load_plugins(plugin), plugin or ())
+        question = read_question(pod, namespace, filename or [])
+        explanation = answer(question, flags, kubeconfig, context)
     if output is Output.JSON:
         print_json(msgspec.to_builtins(explanation))
     else:

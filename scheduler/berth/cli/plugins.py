@@ -3,13 +3,14 @@
 import sys
 import traceback
 from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
 from functools import partial
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from berth.model.meta import InputError
 
@@ -28,6 +29,11 @@ def load_plugins(sources: Iterable[str] | None) -> "tuple[type[Plugin], ...]":
         is_file = source.endswith(".py") or "/" in source
         found += _plugins_from(source, partial(_import_file if is_file else import_module, source))
     return tuple(dict.fromkeys(found))
+
+
+def prints_to_stderr() -> redirect_stdout[TextIO]:
+    """Run plugins inside it, so that what they print stays out of the command's answer."""
+    return redirect_stdout(sys.stderr)
 
 
 def _import_file(source: str) -> ModuleType:

@@ -14,7 +14,7 @@ from berth.cli.options import (
     OutputOption,
     PluginOption,
 )
-from berth.cli.plugins import load_plugins
+from berth.cli.plugins import load_plugins, prints_to_stderr
 from berth.model.meta import InputError
 
 _REASONS = "node-affinity, taint, anti-affinity, topology-spread, bunched, utilisation"
@@ -97,23 +97,24 @@ def rebalance(
         "timeout": timeout,
     }
     policy = read_policy({name: text for name, text in options.items() if text is not None})
-    flags = Flags(config, preset, node_selector, load_plugins(plugin), plugin or (), scheduler_name)
-    choice = without_install(flags, "")
     report = RebalanceReport(as_json=output is Output.JSON, applying=apply)
-    if not filenames:
-        name = scheduler_name or choice.settings.profiles[0].scheduler_name
-        choice = installed_choice(flags, name, kubeconfig, context)
-        doubts = [f"Left out {each.name}: {each.why.rstrip('.')}." for each in choice.skipped]
-        if apply and doubts and config is None and preset is None:
-            raise InputError(
-                f"The scheduler's configuration is not fully known. {' '.join(doubts)} "
-                "To move pods all the same, state it with --preset or --config."
-            )
-        report.notes += [f"Configuration: {choice.description}", *doubts]
-    settings, pool = choice.settings, choice.pool
-    if apply:
-        apply_plan(settings, pool, policy, report, kubeconfig, context)
-    else:
-        plan_offline(settings, pool, policy, report, filenames or [], kubeconfig, context)
+    with prints_to_stderr():
+        plugins = load_plugins(plugin)
+        flags = Flags(config, preset, node_selector, plugins, plugin or (), scheduler_name)
+        choice = without_install(flags, "")
+        if not filenames:
+            name = scheduler_name or choice.settings.profiles[0].scheduler_name
+            choice = installed_choice(flags, name, kubeconfig, context)
+            doubts = [f"Left out {each.name}: {each.why.rstrip('.')}." for each in choice.skipped]
+            if apply and doubts and config is None and preset is None:
+                raise InputError(
+                    f"The scheduler's configuration is not fully known. {' '.join(doubts)} "
+                    "To move pods all the same, state it with --preset or --config."
+                )
+            report.notes += [f"Configuration: {choice.description}", *doubts]
+        if apply:
+            apply_plan(choice, policy, report, kubeconfig, context)
+        else:
+            plan_offline(choice, policy, report, filenames or [], kubeconfig, context)
     report.finish()
     raise typer.Exit(1 if report.failed else 0)

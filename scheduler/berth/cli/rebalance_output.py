@@ -1,5 +1,6 @@
 """A rebalancing plan and its outcome, for people and for scripts."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -26,6 +27,7 @@ class RebalanceReport:
     def __init__(self, *, as_json: bool, applying: bool) -> None:
         self.notes: list[str] = []
         self.failed = False
+        self._stdout = sys.stdout  # It is redirected later, while plugins run.
         self._as_json = as_json
         self._applying = applying
         self._moves: dict[str, dict[str, str]] = {}
@@ -79,7 +81,7 @@ class RebalanceReport:
 
     def _say(self, *lines: str) -> None:
         if not self._as_json:
-            print(*map(plain, lines), sep="\n", flush=True)
+            print(*map(plain, lines), sep="\n", file=self._stdout, flush=True)
 
 
 def _picture(judge: Judge, names: list[str]) -> dict[str, Any]:

@@ -13,10 +13,8 @@ from msgspec.structs import replace
 from berth.cli.inputs import read_cluster, read_files
 from berth.cli.rebalance_output import RebalanceReport
 from berth.engine.scheduler import Scheduler
-from berth.framework.settings import Settings
 from berth.model.kinds import DISRUPTION_BUDGETS, PODS
 from berth.model.pod_object import Condition, PodObject
-from berth.model.selectors import Selector
 from berth.planning.explain.choice import Choice, Flags, choose
 from berth.planning.rebalance.judge import Judge
 from berth.planning.rebalance.planner import Planner
@@ -43,15 +41,14 @@ def installed_choice(
 
 
 def plan_offline(
-    settings: Settings,
-    pool: Selector,
+    choice: Choice,
     policy: Policy,
     report: RebalanceReport,
     paths: Sequence[str],
     kubeconfig: Path | None,
     context: str | None,
 ) -> None:
-    kinds = list(dict.fromkeys([*kinds_read(settings), DISRUPTION_BUDGETS]))
+    kinds = list(dict.fromkeys([*kinds_read(choice.settings), DISRUPTION_BUDGETS]))
     if paths:
         snapshot = read_files(paths, kinds)
         snapshot = snapshot.replacing(PODS, map(_ready_unless_stated, snapshot.of(PODS)))
@@ -59,15 +56,14 @@ def plan_offline(
         snapshot = read_cluster(kinds, kubeconfig, context)
     report.notes += snapshot.notes
     report.notes += (f"You may not list {k.plural}: left out." for k in snapshot.unreadable_kinds)
-    engine = OfflineScheduler(snapshot, settings, pool=pool)
+    engine = OfflineScheduler(snapshot, choice.settings, pool=choice.pool)
     for budget in snapshot.of(DISRUPTION_BUDGETS):
         engine.cluster.set_object(DISRUPTION_BUDGETS, budget)
     _plan(Judge(engine, engine.own_names, policy, holding=False), report)
 
 
 def apply_plan(
-    settings: Settings,
-    pool: Selector,
+    choice: Choice,
     policy: Policy,
     report: RebalanceReport,
     kubeconfig: Path | None,
@@ -78,9 +74,8 @@ def apply_plan(
     async def run() -> None:
         async with connect(kubeconfig, context) as client:
             await client.newest_version(PODS)  # An informer would outlast a refusal.
-            await _follow_and_move(
-                client, Scheduler(settings, time.time, Random(0), pool), policy, report
-            )
+            engine = Scheduler(choice.settings, time.time, Random(0), choice.pool)
+            await _follow_and_move(client, engine, policy, report)
 
     asyncio.run(run())
 

@@ -13,7 +13,7 @@ from berth.cli.options import (
     PluginOption,
     PresetOption,
 )
-from berth.cli.plugins import load_plugins
+from berth.cli.plugins import load_plugins, prints_to_stderr
 from berth.model.meta import InputError
 
 
@@ -88,9 +88,10 @@ def simulate(
     from berth.plugins.presets import load_settings
 
     presets = [preset, *(name.strip() for each in compare or () for name in each.split(","))]
-    plugins = load_plugins(plugin)
-    settings = {name: load_settings(config, name, plugins=plugins) for name in presets}
-    kinds = kinds_read(*settings.values())
+    with prints_to_stderr():
+        plugins = load_plugins(plugin)
+        settings = {name: load_settings(config, name, plugins=plugins) for name in presets}
+        kinds = kinds_read(*settings.values())
     documents = inputs.read_manifests(paths)
     snapshot = Snapshot(time.time())
     if from_cluster:
@@ -98,8 +99,8 @@ def simulate(
     snapshot = apply_manifests(snapshot, documents, kinds, namespace or snapshot.default_namespace)
     del documents  # In a large dump, they take more memory than all that follows.
     what_ifs = WhatIfs(drain_node or (), remove_node or (), add_node or (), nodes_needed)
-    scenario = Scenario(snapshot, what_ifs)
-    with simulate_output.progress_bar() as progress:
+    with prints_to_stderr(), simulate_output.progress_bar() as progress:
+        scenario = Scenario(snapshot, what_ifs)
         answers = {name: scenario.answer(each, seed, progress) for name, each in settings.items()}
     if output is Output.JSON:
         print_json(simulate_output.as_json(answers))
