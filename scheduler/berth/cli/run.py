@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -68,23 +69,26 @@ def run(
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: sys.exit(0))
 
-    from berth.framework.config.loading import with_election
-    from berth.kube.credentials import CredentialSource
-    from berth.model.selector_text import parse_selector_text
-    from berth.planning.rebalance.policy import read_rebalancing
-    from berth.plugins.presets import load_settings
     from berth.runtime import logs
 
-    logs.configure(log_level, as_json=log_format is LogFormat.JSON)
-    settings = load_settings(config, preset, scheduler_name, load_plugins(plugin))
-    if leader_elect is not None:
-        settings = with_election(settings, leader_elect)
-    pool = parse_selector_text(node_selector)
-    rebalancing = read_rebalancing(rebalance_every, rebalance_option or [])
-    if kubeconfig is None and settings.client.kubeconfig:
-        kubeconfig = Path(settings.client.kubeconfig)
-    source = CredentialSource(kubeconfig, context)
+    as_json = log_format is LogFormat.JSON
+    logs.configure(log_level, as_json)
+    with logs.logging_fatal_errors() if as_json else nullcontext():
+        from berth.framework.config.loading import with_election
+        from berth.kube.credentials import CredentialSource
+        from berth.model.selector_text import parse_selector_text
+        from berth.planning.rebalance.policy import read_rebalancing
+        from berth.plugins.presets import load_settings
 
-    from berth.runtime.process import serve
+        settings = load_settings(config, preset, scheduler_name, load_plugins(plugin))
+        if leader_elect is not None:
+            settings = with_election(settings, leader_elect)
+        pool = parse_selector_text(node_selector)
+        rebalancing = read_rebalancing(rebalance_every, rebalance_option or [])
+        if kubeconfig is None and settings.client.kubeconfig:
+            kubeconfig = Path(settings.client.kubeconfig)
+        source = CredentialSource(kubeconfig, context)
 
-    serve(settings, pool, source, listen, rebalancing)
+        from berth.runtime.process import serve
+
+        serve(settings, pool, source, listen, rebalancing)

@@ -1,14 +1,19 @@
 """Log lines for people or for machines. Whatever a message holds, it stays on one line."""
 
+import json
 import logging
 import re
 import sys
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
-import msgspec
 from cachetools import TTLCache
+
+from berth.model.meta import InputError
+
+log = logging.getLogger(__name__)
 
 _REPEAT_SECONDS = 60
 _FIELDS = ("pod", "node")
@@ -26,6 +31,21 @@ def configure(level: str, as_json: bool) -> None:
     logging.getLogger("berth").setLevel(level.upper())
     # Kopf logs each retry of a fault that Berth's own informers already report.
     logging.getLogger("kopf").setLevel(logging.INFO if level == "debug" else logging.CRITICAL)
+
+
+@contextmanager
+def logging_fatal_errors() -> Iterator[None]:
+    """Exit with the usual status, but give the cause as a log record and not as bare text."""
+    try:
+        yield
+    except InputError as error:
+        log.error("%s", error)
+        sys.exit(2)
+    except BaseException as error:
+        if isinstance(error, SystemExit) and isinstance(error.code, int | None):
+            raise
+        log.exception("Exiting on an unexpected error: %r", error)
+        sys.exit(1)
 
 
 class _OncePerTopic(logging.Filter):
@@ -66,7 +86,8 @@ class _Json(logging.Formatter):
         entry |= {field: getattr(record, field) for field in _FIELDS if hasattr(record, field)}
         if record.exc_info:
             entry["traceback"] = self.formatException(record.exc_info)
-        return msgspec.json.encode(entry).decode()
+        # Unlike msgspec, json can write the surrogates of a file name that is not UTF-8.
+        return json.dumps(entry, separators=(",", ":"))
 
 
 def _time(record: logging.LogRecord) -> str:
