@@ -15,6 +15,6 @@ def _update_and_fail(self, kind, item):
 Informers.update = _update_and_fail
 
 
-@node_filter
+@node_filter("were refused")
 def anywhere(pod, node):
     return True

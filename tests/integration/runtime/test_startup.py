@@ -60,7 +60,7 @@ async def run(self):
 
 SchedulingLoop.run = run
 
-@berth.node_filter
+@berth.node_filter("were refused")
 def anywhere(pod, node):
     return True
 """,
