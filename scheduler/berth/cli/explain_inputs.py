@@ -1,6 +1,5 @@
 """Reads what `berth explain` needs from the cluster and from files. It writes nothing."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import msgspec
 
 from berth.cli.inputs import read_manifests, take_snapshot
-from berth.kube.client import ApiClient, connect
+from berth.kube.client import ApiClient, with_client
 from berth.kube.decoding import decode_object
 from berth.kube.errors import DeniedError, NotFoundError
 from berth.model.documents import Document
@@ -68,12 +67,7 @@ def answer(
     question: Question, flags: Flags, kubeconfig: Path | None, context: str | None
 ) -> Explanation:
     without_install(flags, "")  # A bad flag is refused before the cluster is called.
-
-    async def ask() -> Explanation:
-        async with connect(kubeconfig, context) as client:
-            return await _answer(client, question, flags)
-
-    return asyncio.run(ask())
+    return with_client(kubeconfig, context, lambda client: _answer(client, question, flags))
 
 
 async def _answer(client: ApiClient, question: Question, flags: Flags) -> Explanation:

@@ -1,6 +1,5 @@
 """Where a question's cluster comes from: an API server, files, or both."""
 
-import asyncio
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,13 +24,9 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 def read_cluster(
     kinds: Iterable[Kind[Any]], kubeconfig: Path | None, context: str | None
 ) -> Snapshot:
-    from berth.kube.client import connect
+    from berth.kube.client import with_client
 
-    async def read() -> Snapshot:
-        async with connect(kubeconfig, context) as client:
-            return await take_snapshot(client, kinds)
-
-    return asyncio.run(read())
+    return with_client(kubeconfig, context, lambda client: take_snapshot(client, kinds))
 
 
 async def take_snapshot(client: "ApiClient", kinds: Iterable[Kind[Any]]) -> Snapshot:

@@ -113,7 +113,9 @@ def rebalance(
                 )
             report.notes += [f"Configuration: {choice.description}", *doubts]
         if apply:
-            apply_plan(choice, policy, report, kubeconfig, context)
+            from berth.kube.client import with_client
+
+            with_client(kubeconfig, context, lambda api: apply_plan(choice, policy, report, api))
         else:
             plan_offline(choice, policy, report, filenames or [], kubeconfig, context)
     report.finish()

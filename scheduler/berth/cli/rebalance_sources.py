@@ -31,13 +31,9 @@ def installed_choice(
     flags: Flags, scheduler_name: str, kubeconfig: Path | None, context: str | None
 ) -> Choice:
     from berth.cli.explain_inputs import find_installs
-    from berth.kube.client import connect
+    from berth.kube.client import with_client
 
-    async def read() -> Choice:
-        async with connect(kubeconfig, context) as client:
-            return choose(flags, await find_installs(client), scheduler_name)
-
-    return asyncio.run(read())
+    return choose(flags, with_client(kubeconfig, context, find_installs), scheduler_name)
 
 
 def plan_offline(
@@ -62,34 +58,18 @@ def plan_offline(
     _plan(Judge(engine, engine.own_names, policy, holding=False), report)
 
 
-def apply_plan(
-    choice: Choice,
-    policy: Policy,
-    report: RebalanceReport,
-    kubeconfig: Path | None,
-    context: str | None,
+async def apply_plan(
+    choice: Choice, policy: Policy, report: RebalanceReport, client: "ApiClient"
 ) -> None:
-    from berth.kube.client import connect
-
-    async def run() -> None:
-        async with connect(kubeconfig, context) as client:
-            await client.newest_version(PODS)  # An informer would outlast a refusal.
-            engine = Scheduler(choice.settings, time.time, Random(0), choice.pool)
-            await _follow_and_move(client, engine, policy, report)
-
-    asyncio.run(run())
-
-
-async def _follow_and_move(
-    client: "ApiClient", engine: Scheduler, policy: Policy, report: RebalanceReport
-) -> None:
-    """The engine is fed as a standby's is, and never schedules."""
+    """Informers keep the engine current, so that each move is checked. It never schedules."""
     from berth.kube.events import EventRecorder
     from berth.kube.status import StatusWriter
     from berth.kube.writer import Writer
     from berth.runtime.informers import Informers
     from berth.runtime.rebalancing.moves import Mover
 
+    await client.newest_version(PODS)  # Fail now if unreachable: informers would retry for ever.
+    engine = Scheduler(choice.settings, time.time, Random(0), choice.pool)
     writer = Writer(client, term=lambda: 1)
     events = EventRecorder(writer)
     informers = Informers(engine, client, StatusWriter(writer), events)
@@ -97,10 +77,8 @@ async def _follow_and_move(
     async def move() -> None:
         await informers.until_synced()
         judge = Judge(engine, engine.profiles, policy, holding=False)
-        moves = _plan(judge, report).moves
-        async for outcome in Mover(judge, informers, writer, events, writer.term()).carry_out(
-            moves
-        ):
+        mover = Mover(judge, informers, writer, events, writer.term())
+        async for outcome in mover.carry_out(_plan(judge, report).moves):
             report.add_outcome(outcome)
         with suppress(TimeoutError):
             await asyncio.wait_for(events.backlog.idle.wait(), _FLUSH_SECONDS)

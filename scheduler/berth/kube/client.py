@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import quote, urlencode
 
 import aiohttp
@@ -21,6 +21,7 @@ from berth.kube.decoding import Page, decode_object, decode_page
 from berth.kube.errors import ApiError, Call, NotFoundError, UnreachableError, error_from_reply
 from berth.model.meta import InputError, Kind, T
 
+R = TypeVar("R")
 Observer = Callable[[Call, int, float], None]
 """Told of each request: the call, the HTTP status (0 for no reply) and the seconds it took."""
 
@@ -230,14 +231,19 @@ class ApiClient:
         return ApiError(call, f"no complete reply came from {server} ({cause}).")
 
 
-@asynccontextmanager
-async def connect(kubeconfig: Path | None, context: str | None) -> AsyncIterator[ApiClient]:
-    """A client for a one-shot command, to which a failed call is the user's to put right."""
-    async with ApiClient(CredentialSource(kubeconfig, context)) as client:
-        try:
-            yield client
-        except ApiError as error:
-            raise InputError(str(error)) from error
+def with_client(
+    kubeconfig: Path | None, context: str | None, work: Callable[[ApiClient], Awaitable[R]]
+) -> R:
+    """Run a one-shot command's `work`. It does not retry, so a failed call is an InputError."""
+
+    async def run() -> R:
+        async with ApiClient(CredentialSource(kubeconfig, context)) as client:
+            return await work(client)
+
+    try:
+        return asyncio.run(run())
+    except ApiError as error:
+        raise InputError(str(error)) from error
 
 
 @lru_cache(maxsize=256)

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from berth.kube import credentials
-from berth.kube.client import connect
+from berth.kube.client import ApiClient, with_client
 from berth.kube.credentials import CredentialSource
 from berth.model.kinds import NAMESPACES
 from berth.model.meta import InputError
@@ -53,8 +53,7 @@ async def reaches(client):
 
 
 async def works(kubeconfig, context=None):
-    async with connect(kubeconfig, context) as client:
-        return await reaches(client)
+    return await asyncio.to_thread(with_client, kubeconfig, context, reaches)
 
 
 def exec_user(script):
@@ -109,7 +108,7 @@ async def test_a_refused_token_is_loaded_again(write, tmp_path, control_plane, h
     token.write_text("expired\n")
     plugin = exec_printing(f"{{'token': open({str(token)!r}).read().strip()}}")
     path = write(user=plugin if how == "exec" else {"tokenFile": "token"})
-    async with connect(path, None) as client:
+    async with ApiClient(CredentialSource(path)) as client:
         token.write_text(control_plane.token + "\r\n")
         assert await reaches(client)
 
