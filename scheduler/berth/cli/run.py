@@ -13,15 +13,11 @@ from berth.cli.options import (
     ConfigOption,
     ContextOption,
     KubeconfigOption,
+    Output,
     PluginOption,
     PresetOption,
 )
 from berth.cli.plugins import load_plugins
-
-
-class LogFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
 
 
 class LogLevel(StrEnum):
@@ -61,7 +57,7 @@ def run(
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="A flag of `berth rebalance`, as min-age=10m."),
     ] = None,
-    log_format: Annotated[LogFormat, typer.Option(help="How to write logs.")] = LogFormat.TEXT,
+    log_format: Annotated[Output, typer.Option(help="How to write logs.")] = Output.TEXT,
     log_level: Annotated[LogLevel, typer.Option(help="The least level logged.")] = LogLevel.INFO,
 ) -> None:
     """Schedule pods until stopped."""
@@ -71,7 +67,7 @@ def run(
 
     from berth.runtime import logs
 
-    as_json = log_format is LogFormat.JSON
+    as_json = log_format is Output.JSON
     logs.configure(log_level, as_json)
     with logs.logging_fatal_errors() if as_json else nullcontext():
         from berth.framework.config.loading import with_election

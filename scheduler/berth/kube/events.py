@@ -3,7 +3,6 @@
 import socket
 import time
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from cachetools import TTLCache
 
@@ -117,7 +116,7 @@ class EventRecorder:
             "apiVersion": EVENT.api_version,
             "kind": EVENT.name,
             "metadata": {"name": name},
-            "eventTime": _time_of(event),
+            "eventTime": micro_time(event.nanoseconds / 1e9),
             "reportingController": event.controller,
             "reportingInstance": f"{event.controller}-{self._host}"[:128],
             "type": event.template.type,
@@ -146,12 +145,8 @@ def _fit_note(note: str) -> str:
     return encoded[: NOTE_BYTES - 4].decode(errors="ignore") + " ..."
 
 
-def _time_of(event: _Event) -> str:
-    return micro_time(datetime.fromtimestamp(event.nanoseconds / 1e9, UTC))
-
-
 def _series_body(count: int, event: _Event) -> dict[str, object]:
-    return {"count": count, "lastObservedTime": _time_of(event)}
+    return {"count": count, "lastObservedTime": micro_time(event.nanoseconds / 1e9)}
 
 
 def _reference(pod: PodRef) -> dict[str, str]:

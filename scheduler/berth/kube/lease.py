@@ -11,7 +11,6 @@ import uuid
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -198,15 +197,13 @@ class Elector:
         return time.monotonic() < self._seen_at + self._seen.spec.lease_duration_seconds
 
     def _claim(self) -> _LeaseSpec:
-        now = micro_time(datetime.now(UTC))
+        now = micro_time(time.time())
         duration = math.ceil(self._settings.lease_seconds)
         if self._seen is None:
             return _LeaseSpec(self.identity, duration, now, now)
         before = self._seen.spec
         if before.holder_identity == self.identity:
-            return _LeaseSpec(
-                self.identity, duration, before.acquire_time, now, before.lease_transitions
-            )
+            return msgspec.structs.replace(before, lease_duration_seconds=duration, renew_time=now)
         return _LeaseSpec(self.identity, duration, now, now, before.lease_transitions + 1)
 
     async def _write(
@@ -225,7 +222,7 @@ class Elector:
             async with asyncio.timeout(RELEASE_SECONDS):
                 metadata = await self._look(client)
                 if metadata and self._seen and self._seen.spec.holder_identity == self.identity:
-                    now = micro_time(datetime.now(UTC))
+                    now = micro_time(time.time())
                     vacant = _LeaseSpec("", 1, now, now, self._seen.spec.lease_transitions)
                     await self._write(client, metadata, vacant)
                     log.info("Released the Lease")

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 from functools import partial
 from typing import Protocol
 
@@ -135,7 +134,7 @@ async def evict(writer: Writer, term: int, victim: PodRef, message: str) -> bool
         "status": "True",
         "reason": "PreemptionByScheduler",
         "message": message,
-        "lastTransitionTime": micro_time(datetime.now(UTC)),
+        "lastTransitionTime": micro_time(time.time()),
     }
     patch = {"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}}
     target = (POD, victim.namespace, victim.name)

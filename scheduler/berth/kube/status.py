@@ -1,7 +1,7 @@
 """The PodScheduled condition and the nomination of pods that are still pending."""
 
+import time
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 
 from berth.kube.backlog import Backlog
 from berth.kube.decoding import decode_object
@@ -105,7 +105,7 @@ def _changes(update: _Update, seen: _ObservedPod) -> dict[str, object]:
             "message": wanted.message,
         }
         if seen.condition is None or seen.condition.status != wanted.status:
-            condition["lastTransitionTime"] = micro_time(datetime.now(UTC))
+            condition["lastTransitionTime"] = micro_time(time.time())
         status["conditions"] = [condition]
     return status
 

@@ -1,8 +1,8 @@
 """Times as the API spells them."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 
-def micro_time(moment: datetime) -> str:
+def micro_time(seconds: float) -> str:
     """Events and Leases need exactly six fractional digits."""
-    return moment.isoformat(timespec="microseconds")
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")

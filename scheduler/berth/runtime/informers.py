@@ -24,8 +24,7 @@ class Informers:
         self._status = status
         self._events = events
         self._changed = asyncio.Event()
-        self._pods_fresh = self.by_kind[PODS].fresh
-        self._nodes_fresh = self.by_kind[NODES].fresh
+        self._pods_fresh, self._nodes_fresh = self.by_kind[PODS].fresh, self.by_kind[NODES].fresh
 
     @property
     def unsynced(self) -> list[str]:

@@ -43,14 +43,5 @@ class KubeletRejections:
         if not rejected or failed_at < self._began or self._reported.get(meta["uid"]):
             return
         self._reported[meta["uid"]] = True
-        self._report(
-            KubeletRejection(
-                namespace=meta["namespace"],
-                name=meta["name"],
-                uid=meta["uid"],
-                scheduler_name=self._scheduler_name,
-                node_name=body["spec"].get("nodeName", ""),
-                reason=reason,
-                message=message,
-            )
-        )
+        pod, node = (meta["namespace"], meta["name"], meta["uid"]), body["spec"].get("nodeName", "")
+        self._report(KubeletRejection(*pod, self._scheduler_name, node, reason, message))
