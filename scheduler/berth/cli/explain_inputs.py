@@ -106,7 +106,7 @@ async def _existing(client: ApiClient, namespace: str, name: str) -> Subject:
 
 
 async def find_installs(client: ApiClient) -> list[ConfigMap] | None:
-    """None if there may be some that the user cannot see, and there are no others."""
+    """Berth's ConfigMaps, or None if none was found but the user may not list them all."""
     everywhere = await _installs_in(client, "")
     if everywhere is not None:
         return everywhere

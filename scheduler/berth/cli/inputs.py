@@ -1,4 +1,4 @@
-"""Where a question's cluster comes from: an API server, files, or both."""
+"""Reads the cluster for explain, simulate and rebalance: from an API server, files, or both."""
 
 import sys
 import time

@@ -16,7 +16,7 @@ from berth.cli.simulate import simulate
 from berth.cli.text import plain_lines
 from berth.model.meta import InputError
 
-# Nearly all objects live long or die by their count, so frequent collections find nothing.
+# Few objects form garbage cycles, so collecting often would only cost time.
 GC_THRESHOLDS = (50_000, 20, 20)
 
 app = typer.Typer(

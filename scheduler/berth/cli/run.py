@@ -61,7 +61,7 @@ def run(
     log_level: Annotated[LogLevel, typer.Option(help="The least level logged.")] = LogLevel.INFO,
 ) -> None:
     """Schedule pods until stopped."""
-    # Until the loop takes the signals over, there is nothing to finish.
+    # Exit at once until the scheduler installs its own handlers: no write is under way yet.
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: sys.exit(0))
 

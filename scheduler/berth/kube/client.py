@@ -40,7 +40,7 @@ _guard: ContextVar[Callable[[], None] | None] = ContextVar("guard", default=None
 
 
 class _GuardedConnector(aiohttp.TCPConnector):
-    """Asks the request's guard again if connecting took time, in which a term may have ended."""
+    """Runs the request's guard again after a slow connect: leadership may have ended meanwhile."""
 
     async def connect(self, *args: Any, **kwargs: Any) -> Connection:
         began = time.monotonic()
@@ -111,7 +111,7 @@ class ApiClient:
                 return
 
     async def newest_version(self, kind: Kind[Any]) -> str:
-        """A resource version that no completed write to the collection is beyond."""
+        """A resource version at least as new as every completed write to the collection."""
         return (await self._page(kind, "", {"limit": "1"})).metadata.resource_version
 
     async def serves(self, kind: Kind[Any]) -> bool:

@@ -88,7 +88,7 @@ class CredentialSource:
         if not self._files:
             return _from_context(_in_cluster_context(), in_cluster=True)
         context = kubeconfig.read_context(self._files, self._context)
-        # Or `kubectl config use-context` would move a running scheduler to another cluster.
+        # Pin the context, or `kubectl config use-context` would switch a running Berth's cluster.
         self._context = context.name
         return _from_context(context, in_cluster=False)
 
@@ -181,7 +181,7 @@ def _proxy_from_environment(server: str) -> str | None:
     if not proxy or url.hostname == "localhost" or proxy_bypass(url.netloc):
         return None
     for network in ("127.0.0.0/8", "::1", *proxies.get("no", "").split(",")):
-        with suppress(ValueError):  # One of the two is a name.
+        with suppress(ValueError):  # The host or the entry is a name, not an address.
             if ip_address(url.hostname or "") in ip_network(network.strip(), strict=False):
                 return None
     return proxy if "://" in proxy else f"http://{proxy}"
@@ -227,7 +227,7 @@ def _tls_context(
     verify: bool,
     contents: tuple[bytes, ...],
 ) -> ssl.SSLContext:
-    """`contents` keys the memo: pooled connections last for as long as the files are the same."""
+    """`contents` is only a cache key: unchanged files keep their context and its connections."""
     tls = ssl.create_default_context(cafile=authority)
     # Python 3.13 turns this on, and it refuses the minimal certificates of many clusters.
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT

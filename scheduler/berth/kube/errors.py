@@ -10,7 +10,7 @@ _LONGEST_RETRY_AFTER = 30.0
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """A request in the words of RBAC. It is free of object names, so it can label a metric."""
+    """A request's RBAC verb and resource. It has no object name, so it can label a metric."""
 
     verb: str
     resource: str
@@ -44,7 +44,7 @@ class ApiError(Exception):
 
     def report(self, log: logging.Logger) -> None:
         """Log the failure under a topic, so that repeats of it can be left out."""
-        # An outage fails every call alike, whereas a denial is about one right.
+        # An outage fails every call, so log it once. Log other errors once for each call.
         topic = type(self) if self.status == 0 else (self.call, self.status)
         log.warning("%s", self, extra={"topic": topic})
 

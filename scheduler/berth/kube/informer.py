@@ -1,4 +1,4 @@
-"""Follows one kind of object: list, then watch, and list again when history runs out."""
+"""Follows one kind of object: list, watch, and list again when the watch cannot resume."""
 
 import asyncio
 import logging
@@ -26,7 +26,7 @@ from berth.model.meta import ApiObject, InputError, Kind, ObjectMeta, T
 
 log = logging.getLogger(__name__)
 
-# The server is asked to end each watch this soon, so one that says nothing for longer is dead.
+# The server ends each watch within WATCH_SECONDS, so a longer silence means a dead connection.
 WATCH_SECONDS = 20
 SILENCE_SECONDS = 25.0
 _BRIEF_WATCH_SECONDS = 1.0
@@ -95,7 +95,7 @@ class Informer(Generic[T]):
     async def catch_up(self, since: float) -> None:
         """Return when every write completed before the monotonic time `since` is delivered."""
         if self._listed_at < since and not self._absent and not await self._reaches_newest():
-            # A quiet watch cannot show that it has missed nothing. Only a list can.
+            # A silent watch may be idle or stuck, so list again to be sure.
             if self._following is not None:
                 self._following.cancel()
             asked = time.monotonic()
@@ -195,7 +195,7 @@ class Informer(Generic[T]):
             await self._backoff.wait()
 
     async def _settle(self) -> None:
-        """A resumed watch first replays what was missed. It is fresh when that rush is over."""
+        """A resumed watch first replays missed events. Set `fresh` once they stop arriving."""
         for _ in range(_MOST_SETTLE_ROUNDS):
             if self.fresh.is_set():
                 return

@@ -79,7 +79,7 @@ class Elector:
             future.set_running_or_notify_cancel()
 
     def term(self) -> int:
-        """The number of the current term, or 0. It lapses by the clock, even while frozen."""
+        """The current term of leadership, or 0. It expires on time even if renewal is stuck."""
         number, valid_until = self._term
         return number if time.monotonic() < valid_until else 0
 
@@ -170,9 +170,9 @@ class Elector:
         try:
             lease = await client.get(LEASE, self._namespace, self._settings.lease_name)
         except NotFoundError:
-            # Its holder may not have noticed that it was deleted, so what was seen still counts.
+            # The holder may not know that the Lease was deleted, so honour the last one seen.
             if self._seen is not None:
-                self.vacant_since = math.inf  # The record of who has led since then is lost.
+                self.vacant_since = math.inf  # Another replica may have led since the last read.
             if not self._held_by_another():
                 self.vacant_since = min(self.vacant_since, time.monotonic())
             return None

@@ -1,4 +1,4 @@
-"""Binding and evicting a pod. Every write names the UID, so it cannot hit a namesake."""
+"""Binding and evicting a pod. Every write names the UID, so a recreated pod is never hit."""
 
 import logging
 import time
@@ -40,7 +40,7 @@ class _PodStateStatus(Wire, frozen=True):
 
 
 class PodState(ApiObject, frozen=True):
-    """So little of a pod that it can be read even when the whole cannot."""
+    """The few fields that writes need, which decode even if the rest of the pod does not."""
 
     spec: _PodStateSpec = _PodStateSpec()
     status: _PodStateStatus = _PodStateStatus()
@@ -152,5 +152,5 @@ async def evict(writer: Writer, term: int, victim: PodRef, message: str) -> bool
 
 
 def names_another_uid(error: ApiError) -> bool:
-    """A patch that carries the UID of a namesake is refused as an attempt to change the UID."""
+    """If the pod was recreated, a patch with the old UID is refused as a change of UID."""
     return error.status == 422 and "metadata.uid" in error.detail

@@ -28,7 +28,7 @@ class _ObservedPod:
 
 
 class StatusWriter:
-    """Each patch holds only for the version at which the pod was seen unbound.
+    """Each patch is conditional on the resourceVersion at which the pod was seen unbound.
 
     A late one therefore cannot mark a bound pod as unschedulable.
     """
@@ -41,7 +41,7 @@ class StatusWriter:
     def observe(self, pod: PodObject | PodState) -> None:
         """Note the state of a pending pod, which spares a read before each patch."""
         seen, version = self._seen.get(pod.metadata.uid), pod.metadata.resource_version
-        # The watch can be behind the reply to a patch.
+        # Keep the newer version: a watch event can arrive after the reply to a later patch.
         if seen is None or (len(version), version) > (len(seen.version), seen.version):
             self._seen[pod.metadata.uid] = _summarise(pod)
 

@@ -1,4 +1,4 @@
-"""Admits writes by rank, and only in the term of leadership that decided on them."""
+"""Sends writes in order of urgency, and refuses those decided in an earlier term as leader."""
 
 import asyncio
 import time
@@ -21,7 +21,7 @@ class Rank(IntEnum):
     EVENT = 2
 
 
-# Who is served first at each turn. A rank with nobody waiting passes its turn to the highest.
+# Weighted round robin, so no rank starves. An idle rank's turn goes to the most urgent one waiting.
 _TURNS = (*[Rank.BINDING] * 7, Rank.STATUS, *[Rank.BINDING] * 6, Rank.STATUS, Rank.EVENT)
 
 

@@ -31,7 +31,7 @@ class _StaleError(Exception):
 
 
 class Binding:
-    """It is also the ClusterApi that the pod's plugins are given."""
+    """One pod's binding cycle. Plugins receive it as their ClusterApi."""
 
     def __init__(
         self, order: Bind, term: int, scheduler: Scheduler, informers: Informers, writer: Writer

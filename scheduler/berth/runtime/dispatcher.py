@@ -1,4 +1,4 @@
-"""Carries out the engine's instructions, none of which makes the loop wait."""
+"""Carries out the engine's instructions in the background, so scheduling never waits on I/O."""
 
 import asyncio
 import logging
@@ -46,7 +46,7 @@ class Dispatcher:
         return self._writer.waiting(Rank.BINDING) >= _MOST_WAITING_BINDINGS
 
     async def run(self) -> None:
-        """Send status and events until cancelled. Raises what a binding or eviction let escape."""
+        """Send status and events until cancelled. Re-raises a crash in a binding or eviction."""
         await asyncio.gather(self.status.backlog.run(), self.events.backlog.run(), self._crash)
 
     def dispatch(self, term: int) -> list[Instruction]:
@@ -66,7 +66,7 @@ class Dispatcher:
         return orders
 
     def sample_attempt(self, term: int) -> None:
-        """Now and then, try one pod apart from the rest, to see where its time goes."""
+        """When the metrics want a sample, run one attempt alone and time its extension points."""
 
         def attempt() -> list[Instruction]:
             self._scheduler.step()

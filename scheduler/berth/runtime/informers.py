@@ -14,7 +14,7 @@ from berth.model.pod_object import PodObject
 
 
 class Informers:
-    """One informer for each kind that the engine reads, and the sink of them all."""
+    """Holds an informer for each kind that the engine reads, and passes it their events."""
 
     def __init__(
         self, scheduler: Scheduler, client: ApiClient, status: StatusWriter, events: EventRecorder

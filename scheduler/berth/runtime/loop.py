@@ -47,7 +47,7 @@ class SchedulingLoop:
             if (term := self._leadership.term()) != self._term:
                 await self._change_term(term)
             elif not term:
-                # A standby takes no decisions, but must not let news for gated pods pile up.
+                # A standby takes no decisions, but must still drain the engine's pending events.
                 self._scheduler.inbox.deliver()
                 self._scheduler.queue.waiting_room.sweep()
                 self._dispatcher.dispatch(term)
@@ -55,7 +55,7 @@ class SchedulingLoop:
             elif not self._informers.fresh:
                 await self._pause_while_stale()
             elif self._dispatcher.saturated:
-                # Deciding many pods in a row costs far less than one for each finished binding.
+                # Let the writes drain: deciding in batches is cheaper than one pod per free slot.
                 await asyncio.sleep(_SATURATED_SECONDS)
             elif self._decide_for_a_while():
                 await asyncio.sleep(0)
@@ -68,7 +68,7 @@ class SchedulingLoop:
         deadline = time.monotonic() + _SLICE_SECONDS
         self._dispatcher.sample_attempt(self._term)
         queue, busy = self._scheduler.queue, self._scheduler.step()
-        # Work on pods that are only waiting gives way to the network after every step.
+        # Only ready pods get the whole time slice. Other work yields to I/O after one step.
         while queue.has_ready_pods and time.monotonic() < deadline:
             busy = self._scheduler.step()
         self._dispatcher.dispatch(self._term)
@@ -99,7 +99,7 @@ class SchedulingLoop:
         if (since := self._leadership.vacant_since) != self._caught_up_to:
             await self._informers.catch_up(since)
             self._caught_up_to = since
-        # What an earlier term had yet to write about these pods was dropped.
+        # Unsent status updates were dropped with the last term, so report on these pods again.
         self._scheduler.gangs.forget_reports()
         queue = self._scheduler.queue
         for entry in [entry for entry in queue.entries.values() if entry.state == "unschedulable"]:

@@ -82,7 +82,7 @@ class _SchedulerProcess:
                 client.source, self._election, self._fit_to_lead, metrics.api_request
             )
         leadership = self._elector or SoleReplica()
-        # Seconds since 1970, so comparable with the times in objects, yet never set back.
+        # Unix time, to compare with objects' timestamps, but monotonic from here on.
         epoch = time.time() - time.monotonic()
         self._scheduler = Scheduler(settings, lambda: epoch + time.monotonic(), Random(), pool)
         writer = Writer(client, leadership.term, settings.client.qps or 0, settings.client.burst)
@@ -147,7 +147,7 @@ class _SchedulerProcess:
         if self._elector is not None:
             self._elector.start(partial(self._post, self._informers.announce))
             self._contending = self._supervise(asyncio.wrap_future(self._elector.finished))
-            # Lists made after the Lease was seen vacant need no catching up.
+            # Read the Lease first: if it is vacant, the lists below need no repeat on taking it.
             await asyncio.wait([asyncio.wrap_future(self._elector.looked)], timeout=1)
         for informer in self._informers.by_kind.values():
             self._supervise(informer.run())
@@ -163,7 +163,7 @@ class _SchedulerProcess:
             await self._loop.run()
 
     async def _check_connection(self) -> None:
-        """Later faults are outlasted. One at the very start is more likely a mistake."""
+        """Fail fast: an error at start is likely a misconfiguration. Later ones are retried."""
         try:
             await self._client.newest_version(NAMESPACES)
         except ApiError as error:

@@ -39,7 +39,7 @@ def install(*packages: str) -> Path:
         with prefix.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not complete.exists():
-                # A conda prefix cannot be renamed into place, so a marker vouches for it.
+                # A conda prefix cannot be renamed into place, so a file marks it complete.
                 shutil.rmtree(prefix, ignore_errors=True)
                 asyncio.run(_download(packages, prefix))
                 complete.touch()

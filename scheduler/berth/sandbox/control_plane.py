@@ -140,7 +140,7 @@ class ControlPlane:
             f"--token-auth-file={self.directory / 'tokens.csv'}",
             "--authorization-mode=RBAC",
             "--service-account-issuer=https://kubernetes.default.svc",
-            # The serving key is the one key that can be had with no cryptography library.
+            # Reuse the serving key: making another would need a cryptography library.
             f"--service-account-key-file={self.key_file}",
             f"--service-account-signing-key-file={self.key_file}",
             "--service-cluster-ip-range=10.96.0.0/16",

@@ -24,7 +24,7 @@ _DEFAULT_MARKS = (
 def with_stateful_claims(
     draft: Draft, workload: Workload, pod_name: str, spec: WrittenSpec
 ) -> WrittenSpec:
-    """Mount the pod's claims, and make those that have not outlived an earlier pod."""
+    """Mount a StatefulSet pod's claims, and create those that do not exist yet."""
     namespace, volumes = workload.metadata.namespace, {each.name: each for each in spec.volumes}
     for template in workload.spec.volume_claim_templates:
         volume, name = template.metadata.name, f"{template.metadata.name}-{pod_name}"
@@ -52,7 +52,7 @@ def add_ephemeral_claims(draft: Draft, pod: PodObject) -> None:
 
 
 def bind_new_claims(draft: Draft) -> None:
-    """Default their class, and bind those that do not wait for a pod."""
+    """Give new claims the default class, and bind those that do not wait for a pod."""
     defaults = [each for each in draft.of(STORAGE_CLASSES) if _is_default(each)]
     default = max(sorted(defaults, key=_name), key=_created, default=None)
     volumes: dict[str, list[PersistentVolume]] = defaultdict(list)
@@ -137,6 +137,6 @@ def _name(item: StorageClass | PersistentVolume) -> str:
 
 
 def _created(storage_class: StorageClass) -> float:
-    """One that is only in a file would be the newest."""
+    """A class that is not applied yet has no timestamp, and counts as the newest."""
     created = storage_class.metadata.creation_timestamp
     return created.timestamp() if created else float("inf")

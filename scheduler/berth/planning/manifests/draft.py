@@ -12,7 +12,7 @@ from berth.planning.snapshot import Snapshot
 
 
 class Draft:
-    """Objects by name. They keep the order in which they were put, as pending pods must."""
+    """Objects by name, in insertion order, which is the order in which pending pods queue."""
 
     def __init__(self, base: Snapshot) -> None:
         self.notes = list(base.notes)

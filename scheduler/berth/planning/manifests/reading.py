@@ -1,4 +1,4 @@
-"""The objects in documents, each knowing where it was written."""
+"""Reads objects from documents, and records each one's file and position for errors."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -22,7 +22,7 @@ class ManifestError(Exception):
 
 @contextmanager
 def within(parent: str) -> Iterator[None]:
-    """Make the field of an error relative to the parent of what is being read."""
+    """Prefix `parent` to the field path of any ManifestError raised in the block."""
     try:
         yield
     except ManifestError as error:

@@ -168,7 +168,7 @@ def _one_of(field: str, value: str, valid: Collection[str]) -> None:
 
 
 def _field_names(written: Iterable[str], read: tuple[str, ...]) -> None:
-    """Fields that Berth does not read are let through, unless they look like slips."""
+    """Fields that Berth does not read are let through, unless they look like typos."""
     for name in written:
         if name not in read and (problem := _slip(name, read)):
             raise ManifestError(name, problem)

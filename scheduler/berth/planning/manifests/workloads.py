@@ -119,7 +119,7 @@ class Controllers:
                 labels[key] = labels[f"batch.kubernetes.io/{key}"] = value
         prefix = f"{meta.name}-"
         if draft.get(WHOLE_STATEFUL_SETS, meta.name, meta.namespace):
-            prefix += f"{kind.name.lower()}-"  # The plain names are the StatefulSet's.
+            prefix += f"{kind.name.lower()}-"  # Avoid the pod names of a StatefulSet so named.
         for own_labels in islice(_indexes(workload, pods), number):
             name = draft.unused_name(PODS, prefix, meta.namespace)
             add_pod(draft, workload, owner, name, spec, labels | own_labels)
@@ -180,7 +180,7 @@ class Controllers:
 
 
 def _indexes(workload: Workload, pods: list[PodObject]) -> Iterator[dict[str, str]]:
-    """The label that sets each next pod apart, which only an indexed Job has."""
+    """Labels for each new pod: a free completion index for an indexed Job, or else none."""
     taken = {pod.metadata.labels.get(_INDEX_KEY) for pod in pods}
     indexed = workload.spec.completion_mode == "Indexed"
     return ({_INDEX_KEY: i} if indexed else {} for i in map(str, count()) if i not in taken)

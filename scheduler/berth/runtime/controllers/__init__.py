@@ -75,7 +75,7 @@ class ControllerThread:
         settings.posting.enabled = False
         # Without scanning it needs no rights on CRDs, but sees only the kinds served at its start.
         settings.scanning.disabled = True
-        # Or it would kill the whole process, some minutes after failing.
+        # By default Kopf kills the whole process some minutes after it fails.
         settings.process.ultimate_exiting_timeout = None
         settings.watching.server_timeout = WATCH_SECONDS * 3
         settings.watching.client_timeout = SILENCE_SECONDS * 3

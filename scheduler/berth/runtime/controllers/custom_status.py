@@ -37,7 +37,7 @@ class _Patch(NamedTuple):
 
 
 class StatusController:
-    """Kopf follows what each status says, and the engine knows what it should say.
+    """Patches each status, as watched through Kopf, to match what the engine has counted.
 
     Pods are counted by the engine, because a Kopf handler costs twenty times as much per event.
     """
@@ -98,14 +98,14 @@ class StatusController:
             changes = self._rule(self._scheduler, item, seen.status)
             if changes and changes != self._sent.get(uid):
                 self._sent[uid] = changes
-                # The version keeps a late patch from a newer object of the same name.
+                # With the version, a late patch cannot hit a recreated object of the same name.
                 body = {"metadata": {"resourceVersion": seen.version}, "status": changes}
                 meta = item.metadata
                 self._backlog.add(uid, _Patch(meta.namespace, meta.name, body, term))
 
     async def _send(self, patch: _Patch) -> None:
         target = (self._kind, patch.namespace, patch.name)
-        # After a conflict, the change that caused it comes through Kopf.
+        # No retry: Kopf reports the conflicting change, and the patch is worked out again.
         with suppress(ConflictError, NotFoundError):
             await self._writer.send(
                 Rank.STATUS, patch.term, "patch", *target, patch.body, subresource="status"

@@ -13,13 +13,13 @@ def pod_group_status(scheduler: Scheduler, group: PodGroup, status: Status) -> S
     roster = scheduler.cluster.ledger(Rosters).by_key.get((meta.namespace, meta.name))
     members = roster.members.values() if roster else ()
     if not members and status.get("phase") in ("Finished", "Failed"):
-        return {}  # The outcome outlives the pods.
+        return {}  # Keep the final phase after the pods are deleted.
     if members and not any(pod.scheduler_name in scheduler.profiles for pod in members):
         return {}
     phases = Counter(pod.phase for pod in members)
     counts = {phase.lower(): phases[phase] for phase in ("Running", "Succeeded", "Failed")}
     phase = _phase(phases, max(group.spec.min_member, 1))
-    # Other controllers leave zeros out, and must not be fought over that.
+    # Other controllers omit zeros. Treat missing as 0, or we would overwrite each other for ever.
     same = all(status.get(field, 0) == count for field, count in counts.items())
     return {} if same and status.get("phase") == phase else {"phase": phase, **counts}
 

@@ -21,7 +21,7 @@ def quota_status(scheduler: Scheduler, quota: ElasticQuota, status: Status) -> S
 
 
 def _amount(resource: str, quantity: Quantity) -> int | None:
-    """Another controller may spell the same amount otherwise, and must not be fought over that."""
+    """Compare amounts, not text, so that another controller's spelling causes no patch loop."""
     with suppress(ValueError):
         return to_amount(resource, quantity)
     return None

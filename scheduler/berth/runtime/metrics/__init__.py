@@ -70,7 +70,7 @@ class Metrics:
         self.registry.register(ReplicaCollector(scheduler, informers, term))
         self.registry.register(QueueCollector(scheduler, term))
         self.registry.register(ClusterCollector(scheduler, term))
-        # Prometheus sees no increase in a series whose first sample already has the event.
+        # Start each series at 0, or Prometheus's increase() would miss its first event.
         for profile in scheduler.profiles.values():
             self.extension_points.declare(profile)
             self._creation_to_binding(profile.name)
@@ -100,7 +100,7 @@ class Metrics:
         profile = report.pod.scheduler_name
         result = "error" if report.reason == SCHEDULER_ERROR else "unschedulable"
         self._attempts(profile, result).inc()
-        # A pod can fail before its first attempt, and hear from its gang long after its last.
+        # Time only reports that end an attempt. Early errors and gang updates do not.
         if report.attempt_started and report.reason != WAITING_FOR_GANG:
             self._attempt_seconds(profile, result).observe(now - report.attempt_started)
 
@@ -164,7 +164,7 @@ class Metrics:
         )
 
     def _counter(self, name: str, text: str, labels: list[str]) -> Callable[..., Counter]:
-        """Return the way from label values to a series. `labels` alone is slow to repeat."""
+        """Return a cached `labels`, because prometheus_client's own lookup is slow."""
         return cache(Counter(name, text, labels, registry=self.registry).labels)
 
     def _histogram(

@@ -82,8 +82,8 @@ def _blocked(entries: Collection[Entry]) -> Metric:
 
 def _objectors(profile: Profile, rejectors: tuple[Plugin, ...]) -> list[str]:
     if not rejectors:
-        # Only one member of a gang keeps the reasons.
+        # A gang's rejectors are stored on one member, so count the others under the gang plugin.
         return [policy.name] if (policy := policy_of(profile)) else []
-    # The postFilter plugins are listed last, only so that they can wake the pod.
+    # Skip the trailing postFilter plugins: they are listed to wake the pod, and did not reject it.
     first, *others = rejectors
     return [first.name, *(each.name for each in others if each not in profile.at["postFilter"])]

@@ -11,7 +11,7 @@ Values = Mapping[tuple[str, ...], float]
 
 
 class LabelLimit:
-    """For label values that users choose: the first few stand, and the rest share one series."""
+    """Bounds a label that users choose: values after the first `most` become "(other)"."""
 
     def __init__(self, most: int) -> None:
         self._most = most
