@@ -50,7 +50,7 @@ def on_large_cluster(filled):
     for deployment in range(large_cluster.DEPLOYMENTS):
         harness.apply(large_cluster.replica_set(deployment), large_cluster.service(deployment))
         for text in large_cluster.running_replicas(deployment) if filled else ():
-            harness.scheduler.intake.upsert(PODS, decoder.decode(text))
+            harness.scheduler.handlers.upsert(PODS, decoder.decode(text))
     growing = Random(0).sample(range(large_cluster.DEPLOYMENTS), DECISIONS // 5)
     pods = [large_cluster.pending_replica(each, f"new{i}") for each in growing for i in range(5)]
     return (decision_ms(harness, pods),)

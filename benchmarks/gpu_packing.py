@@ -15,10 +15,10 @@ from statistics import mean
 import msgspec
 
 from benchmarks.gpu_traces import GPU, NODE_LIST, TRACES, Workload, load_workload, pod_list
+from berth.config.presets import load_settings
 from berth.engine.instructions import Bind
 from berth.engine.scheduler import Scheduler
 from berth.model.kinds import NODES, PODS
-from berth.plugins.presets import load_settings
 from berth.sandbox.control_plane import ControlPlane
 
 MOST_ALLOCATED = {
@@ -40,7 +40,7 @@ def run_berth(workload: Workload) -> tuple[int, float]:
     def add(kind, manifest):
         metadata = manifest["metadata"] | {"uid": manifest["metadata"]["name"]}
         item = msgspec.convert(manifest | {"metadata": metadata}, kind.wire_type)
-        scheduler.intake.upsert(kind, item)
+        scheduler.handlers.upsert(kind, item)
 
     for node in workload.nodes:
         add(NODES, node)

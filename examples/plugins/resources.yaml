@@ -1,4 +1,4 @@
-# The custom resources that maintenance_windows.py and approvals.py follow.
+# The custom resources that maintenance_windows.py, approvals.py and licence_seats.py follow.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -38,3 +38,26 @@ spec:
       storage: true
       schema:
         openAPIV3Schema: {type: object}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: licences.example.com
+spec:
+  group: example.com
+  scope: Cluster
+  names: {kind: Licence, plural: licences}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              required: [seats]
+              properties:
+                seats: {type: integer, minimum: 0}

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import msgspec
 
+from berth.config.presets import settings_from
 from berth.engine.cycle import decide
 from berth.engine.instructions import Bind, Instruction, Report
 from berth.engine.scheduler import Scheduler
@@ -17,7 +18,6 @@ from berth.model.meta import Kind
 from berth.model.pod import Pod
 from berth.model.pod_parsing import parse_pod
 from berth.model.selectors import Selector
-from berth.plugins.presets import settings_from
 
 __all__ = ["Cluster", "make_node", "make_object", "make_pod"]
 
@@ -128,12 +128,12 @@ class Cluster:
     def apply(self, *objects: _Manifest) -> Self:
         """Create objects, or update those of the same name."""
         for each in objects:
-            self._scheduler.intake.upsert(kind := self._kind(each), _stored(kind, each))
+            self._scheduler.handlers.upsert(kind := self._kind(each), _stored(kind, each))
         return self
 
     def delete(self, *objects: _Manifest) -> Self:
         for each in objects:
-            self._scheduler.intake.remove(
+            self._scheduler.handlers.remove(
                 kind := self._kind(each), _stored(kind, each).metadata.uid
             )
         return self
@@ -151,7 +151,8 @@ class Cluster:
 
     def fitting(self, pod: _Manifest) -> list[str]:
         """The sorted names of the nodes that pass every filter for a pod. It is not created."""
-        diagnosis = decide(self._profile, _parsed(pod), Random(0)).diagnosis
+        with self._scheduler.cluster.trial():
+            diagnosis = decide(self._profile, _parsed(pod), Random(0)).diagnosis
         return sorted(node.name for node in diagnosis.nodes.where(diagnosis.fitting))
 
     def scores(self, pod: _Manifest, plugin_name: str) -> dict[str, int]:

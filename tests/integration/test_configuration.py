@@ -7,11 +7,11 @@ from random import Random
 
 import pytest
 
-from berth.framework.config.schema import API_VERSION, KIND
+from berth.config.presets import load_settings
+from berth.config.registry import STANDARD
+from berth.config.schema import API_VERSION, KIND
 from berth.framework.plugin import HOOKS
 from berth.model.meta import InputError
-from berth.plugins.presets import load_settings
-from berth.plugins.registry import STANDARD
 from berth.sandbox.binaries import control_plane_program
 from berth.sandbox.process import free_port
 

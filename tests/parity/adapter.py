@@ -4,13 +4,13 @@ from random import Random
 
 import msgspec
 
+from berth.config.presets import settings_from
 from berth.engine.cycle import decide
 from berth.engine.preemption import find_remedy
 from berth.engine.scheduler import Scheduler
 from berth.framework.verdicts import Preemption
 from berth.model.pod_object import PodObject
 from berth.model.pod_parsing import parse_pod
-from berth.plugins.presets import settings_from
 from tests.parity.scenario import Verdict
 
 
@@ -20,14 +20,14 @@ class BerthSide:
         kinds = {(kind.api_version, kind.name): kind for kind in self._scheduler.kinds}
         for item in objects:
             if kind := kinds.get((item["apiVersion"], item["kind"])):
-                self._scheduler.intake.upsert(kind, _decode(item, kind.wire_type))
+                self._scheduler.handlers.upsert(kind, _decode(item, kind.wire_type))
 
     def ask(self, manifest):
         pod = parse_pod(_decode(manifest, PodObject))
         profile = self._scheduler.profiles[pod.scheduler_name]
         decision = decide(profile, pod, self._scheduler.random)
         if decision.node_name is not None:
-            return _placed(profile, pod, decision)
+            return _placed(profile, decision)
         verdict = Verdict(refusal=decision.diagnosis.message())
         remedy = find_remedy(profile, pod, decision.diagnosis)
         if isinstance(remedy, Preemption):
@@ -40,19 +40,12 @@ def _decode(item, wire_type):
     return msgspec.json.decode(msgspec.json.encode(item), type=wire_type)
 
 
-def _placed(profile, pod, decision):
-    nodes = decision.diagnosis.nodes
-    # The decision looks for clashes with nominated pods only on the node that it is about to pick.
-    fitting = nodes.mask(False)
-    for position in decision.diagnosis.fitting.nonzero()[0]:
-        fitting[position] = not profile.check(pod, nodes.only(position)).findings
+def _placed(profile, decision):
     ranking = decision.ranking
     if ranking is None:
         return Verdict({decision.node_name: 0})
     names = [node.name for node in ranking.nodes]
-    feasible = {node.name for node in nodes.where(fitting)}
-    totals = zip(names, decision.ranking.totals.tolist(), strict=True)
-    verdict = Verdict({name: total for name, total in totals if name in feasible})
+    verdict = Verdict(dict(zip(names, ranking.totals.tolist(), strict=True)))
     for plugin, scores in ranking.scores.items():
         if not isinstance(scores, int):
             weighted = scores * profile.weights[plugin]

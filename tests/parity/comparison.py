@@ -17,7 +17,7 @@ _MOST_EXTRA_SCENARIOS = 60
 
 
 @dataclass
-class Tally:
+class NodeCounts:
     outcomes: Counter = field(default_factory=Counter)
     reached: set[str] = field(default_factory=set)
     disagreements: list[str] = field(default_factory=list)
@@ -40,7 +40,7 @@ class Comparison:
         `generate(dice, name, probe_count)` makes a Scenario. `observe(pod, verdict)` names the
         goals that kube-scheduler's verdict reached. An unlucky seed gets more cases to reach them.
         """
-        tally = Tally()
+        tally = NodeCounts()
         planned = -(-cases // _PROBES_PER_SCENARIO)
         for index in range(planned + _MOST_EXTRA_SCENARIOS):
             if index >= planned and goals <= tally.reached:
@@ -60,8 +60,6 @@ class Comparison:
                 actual = berth.ask(pod)
                 tally.outcomes[expected.outcome] += 1
                 tally.reached.update(observe(pod, expected))
-                if not scenario.compare_reasons:
-                    expected.refusal = actual.refusal = ""
                 if not actual.agrees_with(expected):
                     tally.disagreements.append(_describe(scenario, probe, expected, actual))
         self._cleaner.clean()

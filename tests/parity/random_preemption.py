@@ -44,7 +44,7 @@ def preemption_scenario(dice, name, probe_count):
     for probe in probes if leaving else ():
         del probe["spec"]["topologySpreadConstraints"]
     profiles = [{"schedulerName": "berth"}]
-    return Scenario(name, objects, probes, profiles, compare_reasons=not nominated)
+    return Scenario(name, objects, probes, profiles)
 
 
 def _node(dice, name, pod_count):

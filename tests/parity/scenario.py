@@ -16,7 +16,6 @@ class Scenario:
     objects: list[dict]
     probes: list[dict]
     profiles: list[dict]
-    compare_reasons: bool = True
 
     @property
     def config(self):

@@ -3,9 +3,9 @@
 import copy
 from random import Random
 
+from berth.config.presets import settings_from
 from berth.engine.cycle import decide
 from berth.engine.instructions import Evict, Report
-from berth.plugins.presets import settings_from
 from berth.testing import Cluster
 from berth.testing import _parsed as parsed
 

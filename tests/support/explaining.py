@@ -4,11 +4,11 @@ import copy
 
 import msgspec
 
+from berth.config.presets import settings_from
 from berth.model.pod_object import PodObject
 from berth.planning.explain.explanation import explain
 from berth.planning.explain.subject import Subject
 from berth.planning.snapshot import OfflineScheduler, Snapshot, kinds_read
-from berth.plugins.presets import settings_from
 from tests.support.engine import identified
 
 

@@ -2,8 +2,8 @@
 
 import copy
 
-from berth.planning.rebalance.judge import Judge
-from berth.planning.rebalance.planner import Planner
+from berth.planning.rebalance.evaluator import Evaluator
+from berth.planning.rebalance.planner import MovePlanner
 from berth.planning.rebalance.policy import read_policy
 from tests.support.engine import Harness
 from tests.support.manifests import manifest, pod
@@ -52,11 +52,11 @@ class Rebalanced(Harness):
         self.holding = holding
         self.policy = read_policy(options or {})
 
-    def judge(self):
-        return Judge(self.scheduler, self.scheduler.profiles, self.policy, holding=self.holding)
+    def evaluator(self):
+        return Evaluator(self.scheduler, self.scheduler.profiles, self.policy, holding=self.holding)
 
     def plan(self):
-        planner = Planner(self.judge())
+        planner = MovePlanner(self.evaluator())
         assert planner.advance()
         return planner
 

@@ -7,13 +7,13 @@ import sys
 from typer.testing import CliRunner
 
 from berth.cli.main import app
+from berth.config.presets import settings_from
 from berth.model.documents import Document
 from berth.model.kinds import PODS
 from berth.model.pod_parsing import parse_pod
 from berth.planning.manifests.apply import apply_manifests
 from berth.planning.simulation.scenario import Scenario, WhatIfs
 from berth.planning.snapshot import Snapshot, kinds_read
-from berth.plugins.presets import settings_from
 from tests.support.workloads import workload
 
 SETTINGS = settings_from({})

@@ -6,7 +6,6 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from berth.cache.arrays import Ints, Mask, grown
-from berth.cache.tally import Tally
 
 V = TypeVar("V", bound=Hashable)
 
@@ -49,23 +48,12 @@ class Categories(Generic[V]):
     def map(self, measure: Callable[[V | None], int]) -> Ints:
         return np.array([measure(value) for value in self.values], dtype=np.int64)[self.ids]
 
-    def totals(self, tally: Tally, counted: Mask | None = None) -> Ints:
-        """By id, the sum of `tally` over the rows with that value, or the `counted` ones."""
-        rows, counts = tally.rows, tally.counts
-        return self.sums(rows, counts if counted is None else counts * counted[rows])
-
     def sums(self, rows: Ints, amounts: Ints) -> Ints:
+        """By id, the sum of the amounts on the rows that have that value."""
         sums = np.zeros(len(self.values), dtype=np.int64)
         np.add.at(sums, self.ids[rows], amounts)
         sums[MISSING] = 0
         return sums
-
-    def shared_with(self, rows: Ints) -> Mask:
-        """By id, whether one of `rows` has that value."""
-        shared = np.zeros(len(self.values), dtype=np.bool_)
-        shared[self.ids[rows]] = True
-        shared[MISSING] = False
-        return shared
 
     def _acquire(self, value: V) -> int:
         if value not in self._id_of:

@@ -1,35 +1,44 @@
 """The scheduler's picture of the cluster, and trials on it."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from operator import attrgetter
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from berth.cache.census import Census
-from berth.cache.holds import TENTATIVE, Holds
-from berth.cache.ledger import Ledger
-from berth.cache.nodes import Nodes, pool_of
+from berth.cache.holds import Hold, HoldReason, Holds
+from berth.cache.index import Counts, Index, Name
+from berth.cache.node_counts import NO_ROW
+from berth.cache.nodes import Nodes, all_of, pool_of
 from berth.cache.objects import Objects
+from berth.cache.selector_counts import SelectorCounts
 from berth.cache.table import NodeTable
-from berth.cache.tally import Tally
-from berth.model.kinds import NAMESPACES
+from berth.model.kinds import NAMESPACES, NODES, PODS
 from berth.model.meta import ApiObject, Kind, Labels
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.selectors import Selector
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T", bound=ApiObject)
-L = TypeVar("L", bound=Ledger)
+K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
-_counted_fields = attrgetter("node_name", "footprint", "labels", "terminating", "unreadable")
-"""Of the fields that columns and ledgers read, those that can change in a pod's life."""
+Journal = list[Callable[[], object]]
+"""What to call, last first, to take some changes back."""
+
+_core_fields = attrgetter(
+    "node_name", "footprint", "requests", "priority", "namespace", "labels", "terminating"
+)
+"""All that the table and the selector counts read of a pod. An `Index` is told of every change."""
 
 
-class Cluster:
+class ClusterCache:
     """Each method that changes something returns what was there before."""
 
     def __init__(self, pool: Selector | None = None) -> None:
@@ -37,13 +46,24 @@ class Cluster:
         self.pods: dict[str, Pod] = {}
         """By UID, every bound or assumed pod that has not finished, of any scheduler."""
         self.holds = Holds()
-        self.unreadable_pods = Tally()
         self.namespace_labels: dict[str, Labels] = {}
+        self.selected = SelectorCounts(self, self.pods.__getitem__)
+        self.selected.held = self._selected_holders = SelectorCounts(
+            self, lambda uid: self.holds.by_uid[uid].pod
+        )
+        self.contested: set[int] | None = None
+        """While it is a set, a read of an index adds the rows whose holders would alter it."""
+        self.shared: dict[Callable[..., Any], Any] = {}
+        """State that is kept once for all profiles, by its class."""
+        self.attempt_states: dict[str, dict[Hashable, Any]] = {}
+        """By UID, what plugins keep for a pod's current attempt."""
         self._objects: dict[Kind[Any], Objects[Any]] = defaultdict(Objects)
         self._node_names: dict[str, str] = {}
-        self._ledgers: dict[type[Ledger], Ledger] = {}
-        self._undo: list[tuple[Callable[[str, Any], object], str, object]] | None = None
-        self.census = self.ledger(Census)
+        self._indexes: dict[Index[Any], Counts[Any]] = {}
+        self._counting: dict[Kind[Any], list[Counts[Any]]] = defaultdict(list)
+        self._reading: dict[Kind[Any], list[Counts[Any]]] = defaultdict(list)
+        self._subscribers: dict[Kind[Any], list[Callable[[Any, Any], object]]] = defaultdict(list)
+        self._journal: Journal | None = None
 
     @property
     def nodes(self) -> Nodes:
@@ -60,37 +80,56 @@ class Cluster:
         row = self.table.row_of.get(node_name)
         return () if row is None else self.table.pods[row].values()
 
-    def holders_on(self, node_name: str) -> list[Pod]:
-        return self.holds.on_row(self.table.row_of.get(node_name, -1))
+    def holds_on(self, node_name: str) -> list[Hold]:
+        return self.holds.on_row(self.table.row_of.get(node_name, NO_ROW))
 
     def objects(self, kind: Kind[T]) -> Objects[T]:
         return self._objects[kind]
 
-    def ledger(self, kind: type[L]) -> L:
-        if kind not in self._ledgers:
-            ledger = self._ledgers[kind] = kind(self)
-            for row, node in enumerate(self.table.nodes):
-                if node is not None:
-                    ledger.count_node(node, row, 1)
-                for pod in self.table.pods[row].values():
-                    ledger.count_pod(pod, row, 1)
-            for object_kind, objects in list(self._objects.items()):
-                for item in objects.all():
-                    ledger.object_changed(object_kind, None, item)
-        return cast(L, self._ledgers[kind])
+    def get(self, kind: Kind[Any], name: str, namespace: str = "") -> Any:
+        return self.node(name) if kind is NODES else self._objects[kind].get(name, namespace)
+
+    def counts(self, index: Index[K]) -> Counts[K]:
+        """The first call counts all that is there, and has the index kept from then on."""
+        return self._indexes.get(index) or self._start(index)
+
+    def subscribe(self, kind: Kind[Any], handler: Callable[[Any, Any], object]) -> None:
+        self._subscribers[kind].append(handler)
+        for item in all_of(self.table) if kind is NODES else self._objects[kind].all():
+            handler(None, item)
 
     @contextmanager
     def trial(self) -> Iterator[None]:
         """Undo the block's changes to pods, holds and nodes when it ends. Trials nest."""
-        enclosing = self._undo
-        undo = self._undo = []
+        enclosing = self._journal
+        journal = self._journal = []
         try:
             yield
         finally:
-            self._undo = None
-            for restore, key, old in reversed(undo):
-                restore(key, old)
-            self._undo = enclosing
+            self._journal = enclosing
+            self.undo(journal)
+
+    @contextmanager
+    def recording(self, journal: Journal) -> Iterator[None]:
+        """As a trial, but the caller decides whether and when to undo."""
+        enclosing, self._journal = self._journal, journal
+        try:
+            yield
+        finally:
+            self._journal = enclosing
+
+    def on_undo(self, callback: Callable[[], object]) -> None:
+        if self._journal is not None:
+            self._journal.append(callback)
+
+    def undo(self, journal: Journal) -> None:
+        enclosing, self._journal = self._journal, None
+        while journal:
+            try:
+                journal.pop()()
+            except Exception:
+                log.exception("Cannot undo a change")  # The other changes must still be undone.
+        self._journal = enclosing
 
     def set_node(self, node: Node) -> Node | None:
         return self._change(self._set_node, node.name, node)
@@ -110,23 +149,31 @@ class Cluster:
     def remove(self, uid: str) -> Pod | None:
         return self._change(self._set_pod, uid, None)
 
-    def hold(self, pod: Pod, node_name: str) -> Pod | None:
-        return self._change(self._set_hold, pod.uid, replace(pod, node_name=node_name))
+    def hold(
+        self, pod: Pod, node_name: str, reason: HoldReason = "nomination", owner: str = ""
+    ) -> None:
+        hold = Hold(replace(pod, node_name=node_name), reason, owner or pod.key)
+        self._change(self._set_hold, pod.uid, hold)
 
     def release(self, uid: str) -> Pod | None:
-        return self._change(self._set_hold, uid, None) if uid in self.holds.pods else None
+        old = self._change(self._set_hold, uid, None) if uid in self.holds.by_uid else None
+        return old.pod if old else None
 
-    def release_tentative(self, node_name: str) -> None:
-        """For the trial of a pod that was given this node first."""
-        for holder in self.holders_on(node_name):
-            if holder.uid.startswith(TENTATIVE):
-                self.release(holder.uid)
+    def release_unpromised(self, node_name: str) -> None:
+        """Keep only the nominations, for the trial of a pod that was promised this node."""
+        for hold in self.holds_on(node_name):
+            if not hold.is_nomination:
+                self.release(hold.pod.uid)
+
+    def set_attempt_state(self, uid: str, state: dict[Hashable, Any] | None) -> None:
+        if state or uid in self.attempt_states:
+            self._change(self._set_attempt_state, uid, state)
 
     def set_object(self, kind: Kind[T], item: T) -> T | None:
         if kind is NAMESPACES:
             self._label_namespace(item.metadata.name, item.metadata.labels)
         old = self.objects(kind).put(item)
-        self._object_changed(kind, old, item)
+        self._changed((kind, item.metadata.namespace, item.metadata.name), old, item, None)
         return old
 
     def remove_object(self, kind: Kind[T], uid: str) -> T | None:
@@ -134,16 +181,45 @@ class Cluster:
         if kind is NAMESPACES and old is not None:
             self._label_namespace(old.metadata.name, {})
         if old is not None:
-            self._object_changed(kind, old, None)
+            self._changed((kind, old.metadata.namespace, old.metadata.name), old, None, None)
         return old
 
-    def _object_changed(self, kind: Kind[T], old: T | None, new: T | None) -> None:
-        for ledger in self._ledgers.values():
-            ledger.object_changed(kind, old, new)
+    def _start(self, index: Index[K]) -> Counts[K]:
+        counts = self._indexes[index] = Counts(self, index)
+        row_of = self.table.row_of
+        for kind in index.kinds:
+            self._counting[kind].append(counts)
+            if kind is PODS:
+                counts.held = Counts(self, index)
+                for uid, pod in self.pods.items():
+                    counts.update(uid, pod, row_of[pod.node_name])
+                for uid, (pod, _, _) in self.holds.by_uid.items():
+                    counts.held.update(uid, pod, row_of[pod.node_name])
+            elif kind is NODES:
+                for node in all_of(self.table):
+                    counts.update((kind, "", node.name), node, row_of[node.name])
+            else:
+                for item in self._objects[kind].all():
+                    counts.update((kind, item.metadata.namespace, item.metadata.name), item, None)
+        for kind in {*index.reads, *([NODES] if index.node else [])}:
+            self._reading[kind] += filter(None, (counts, counts.held))
+        return counts
+
+    def _changed(self, name: Name, old: Any, new: Any, row: int | None) -> None:
+        kind = name[0]
+        for counts in self._counting[kind]:
+            counts.update(name, new, row)
+        for counts in self._reading[kind]:
+            counts.refile_readers(name)
+        for handler in self._subscribers[kind]:
+            try:
+                handler(old, new)
+            except Exception:
+                log.exception("A plugin failed on a change to a %s", kind.name)
 
     def _label_namespace(self, name: str, labels: Labels) -> None:
         if self.namespace_labels.pop(name, {}) != labels:
-            self.census.namespaces_relabelled()
+            self.selected.namespaces_relabelled()
         if labels:
             self.namespace_labels[name] = labels
 
@@ -151,8 +227,8 @@ class Cluster:
         self, setter: Callable[[str, V | None], V | None], key: str, new: V | None
     ) -> V | None:
         old = setter(key, new)
-        if self._undo is not None:
-            self._undo.append((setter, key, old))
+        if self._journal is not None:
+            self._journal.append(partial(setter, key, old))
         return old
 
     def _set_node(self, name: str, node: Node | None) -> Node | None:
@@ -165,44 +241,55 @@ class Cluster:
             self._node_names.pop(old.uid, None)
         if node is not None:
             self._node_names[node.uid] = name
-        for ledger in self._ledgers.values():
-            if old is not None:
-                ledger.count_node(old, row, -1)
-            if node is not None:
-                ledger.count_node(node, row, 1)
+        self._changed((NODES, "", name), old, node, row)
         self._release_if_unused(row)
         return old
 
     def _set_pod(self, uid: str, pod: Pod | None) -> Pod | None:
         table, old = self.table, self.pods.get(uid)
-        recount = old is None or pod is None or _counted_fields(old) != _counted_fields(pod)
+        old_row = NO_ROW if old is None else table.row_of[old.node_name]
+        row = NO_ROW if pod is None else table.claim_row(pod.node_name)
+        recount = old is None or pod is None or _core_fields(old) != _core_fields(pod)
         if old is not None and recount:
-            row = table.row_of[old.node_name]
-            del self.pods[uid], table.pods[row][uid]
-            self._count_pod(old, row, -1)
-            self._release_if_unused(row)
+            del self.pods[uid], table.pods[old_row][uid]
+            table.count_pod(old, old_row, -1)
+            self.selected.count_pod(old, old_row, -1)
         if pod is not None:
-            row = table.claim_row(pod.node_name)
             self.pods[uid] = table.pods[row][uid] = pod
             if recount:
-                self._count_pod(pod, row, 1)
+                table.count_pod(pod, row, 1)
+                self.selected.count_pod(pod, row, 1)
+        for counts in self._counting[PODS]:
+            counts.update(uid, pod, row)
+        if old is not None:
+            self._release_if_unused(old_row)
         return old
 
-    def _count_pod(self, pod: Pod, row: int, sign: int) -> None:
-        self.table.count_pod(pod, row, sign)
-        if pod.unreadable:
-            self.unreadable_pods.add(row, sign)
-        for ledger in self._ledgers.values():
-            ledger.count_pod(pod, row, sign)
-
-    def _set_hold(self, uid: str, pod: Pod | None) -> Pod | None:
-        old = self.holds.pods.get(uid)
+    def _set_hold(self, uid: str, hold: Hold | None) -> Hold | None:
+        table, old = self.table, self.holds.by_uid.get(uid)
+        old_row = NO_ROW if old is None else table.row_of[old.pod.node_name]
+        row = NO_ROW if hold is None else table.claim_row(hold.pod.node_name)
         if old is not None:
-            row = self.table.row_of[old.node_name]
-            self.holds.count(old, row, -1)
-            self._release_if_unused(row)
-        if pod is not None:
-            self.holds.count(pod, self.table.claim_row(pod.node_name), 1)
+            self.holds.remove(uid, old_row)
+            table.held.count(old.pod, old_row, -1)
+            self._selected_holders.count_pod(old.pod, old_row, -1)
+        if hold is not None:
+            self.holds.add(hold, row)
+            table.held.count(hold.pod, row, 1)
+            self._selected_holders.count_pod(hold.pod, row, 1)
+        for counts in self._counting[PODS]:
+            if counts.held is not None:
+                counts.held.update(uid, hold.pod if hold else None, row)
+        if old is not None:
+            self._release_if_unused(old_row)
+        return old
+
+    def _set_attempt_state(
+        self, uid: str, state: dict[Hashable, Any] | None
+    ) -> dict[Hashable, Any] | None:
+        old = self.attempt_states.pop(uid, None)
+        if state:
+            self.attempt_states[uid] = state
         return old
 
     def _release_if_unused(self, row: int) -> None:

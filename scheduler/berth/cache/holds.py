@@ -1,40 +1,52 @@
-"""Room set aside for pods that are not placed yet, such as nominated ones."""
+"""Room set aside for pods that are not placed yet."""
 
-from berth.cache.priorities import AmountsByPriority
+from typing import Literal, NamedTuple
+
 from berth.model.pod import Pod
 
-TENTATIVE = "held/"
-"""Begins the UID of a hold that is for room yet to be freed, and was promised to no pod."""
+HoldReason = Literal["nomination", "gang", "move"]
+
+
+class Hold(NamedTuple):
+    """It keeps out pods of its pod's priority or lower."""
+
+    pod: Pod
+    """With the held node as its `node_name`. Unless nominated, it is a copy with its own UID."""
+    reason: HoldReason
+    owner: str
+    """The nominee, the gang or the pod being moved, as namespace/name."""
+
+    @property
+    def is_nomination(self) -> bool:
+        """Only a nomination is a promise, and is written in the pod's status."""
+        return self.reason == "nomination"
 
 
 class Holds:
-    """A hold keeps out pods of equal or lower priority. Change holds through `Cluster`."""
+    """Change them through `ClusterCache`."""
 
     def __init__(self) -> None:
-        self.pods: dict[str, Pod] = {}
-        """By UID, each with the held node as its `node_name`."""
-        self._on_row: dict[int, dict[str, Pod]] = {}
-        self.amounts = AmountsByPriority()
+        self.by_uid: dict[str, Hold] = {}
+        self._on_row: dict[int, dict[str, Hold]] = {}
 
     def __bool__(self) -> bool:
-        return bool(self.pods)
+        return bool(self.by_uid)
 
     def node_of(self, uid: str) -> str:
-        return self.pods[uid].node_name if uid in self.pods else ""
+        return self.by_uid[uid].pod.node_name if uid in self.by_uid else ""
 
-    def on_row(self, row: int) -> list[Pod]:
+    def on_row(self, row: int) -> list[Hold]:
         return list(self._on_row[row].values()) if row in self._on_row else []
 
     def against(self, pod: Pod, row: int) -> list[Pod]:
         """The holders on a row that `pod` must leave room for."""
-        holders = self.on_row(row)
+        holders = (hold.pod for hold in self.on_row(row))
         return [each for each in holders if each.priority >= pod.priority and each.uid != pod.uid]
 
-    def count(self, pod: Pod, row: int, sign: int) -> None:
-        if sign > 0:
-            self.pods[pod.uid] = self._on_row.setdefault(row, {})[pod.uid] = pod
-        else:
-            del self.pods[pod.uid], self._on_row[row][pod.uid]
-            if not self._on_row[row]:
-                del self._on_row[row]
-        self.amounts.count(pod, row, sign)
+    def add(self, hold: Hold, row: int) -> None:
+        self.by_uid[hold.pod.uid] = self._on_row.setdefault(row, {})[hold.pod.uid] = hold
+
+    def remove(self, uid: str, row: int) -> None:
+        del self.by_uid[uid], self._on_row[row][uid]
+        if not self._on_row[row]:
+            del self._on_row[row]

@@ -1,15 +1,13 @@
-"""Node selectors and tolerations, evaluated over the whole table."""
+"""Node selectors, evaluated over the whole table."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
-from berth.cache.arrays import Ints, Mask
+from berth.cache.arrays import Mask
 from berth.cache.categories import MISSING
 from berth.cache.table import NodeTable
-from berth.model.pod import Pod
 from berth.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
-from berth.model.taints import Toleration, untolerated
 
 
 def meeting_all(table: NodeTable, requirements: Iterable[Requirement]) -> Mask:
@@ -19,7 +17,7 @@ def meeting_all(table: NodeTable, requirements: Iterable[Requirement]) -> Mask:
     return met
 
 
-def matching_term(table: NodeTable, term: NodeSelectorTerm) -> Mask:
+def _matching_term(table: NodeTable, term: NodeSelectorTerm) -> Mask:
     if not term.match_expressions and not term.match_fields:
         return np.zeros(table.length, dtype=np.bool_)
     matched = meeting_all(table, term.match_expressions)
@@ -30,36 +28,14 @@ def matching_term(table: NodeTable, term: NodeSelectorTerm) -> Mask:
     return matched
 
 
-def matching_selector(table: NodeTable, selector: NodeSelector | None) -> Mask:
-    """A missing selector matches every node."""
-    if selector is None:
-        return table.present
-
+def matching_selector(table: NodeTable, selector: NodeSelector) -> Mask:
     def compute() -> Mask:
         matched = np.zeros(table.length, dtype=np.bool_)
         for term in selector.terms:
-            matched |= matching_term(table, term)
+            matched |= _matching_term(table, term)
         return matched
 
     return table.memo(selector, compute)
-
-
-def wanted_by(table: NodeTable, pod: Pod) -> Mask:
-    """The nodes that meet the pod's nodeSelector and required node affinity."""
-    selector, required = pod.node_selector, pod.node_affinity.required
-    return table.memo(
-        ("wanted", selector, required),
-        lambda: meeting_all(table, selector.requirements) & matching_selector(table, required),
-    )
-
-
-def untolerated_counts(
-    table: NodeTable, tolerations: tuple[Toleration, ...], effects: tuple[str, ...]
-) -> Ints:
-    return table.memo(
-        ("untolerated", tolerations, effects),
-        lambda: table.taints.map(lambda each: len(untolerated(each or (), tolerations, effects))),
-    )
 
 
 def _meeting(table: NodeTable, requirement: Requirement) -> Mask:

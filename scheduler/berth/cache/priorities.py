@@ -5,32 +5,32 @@ from collections.abc import Callable
 import numpy as np
 
 from berth.cache.arrays import Ints
-from berth.cache.tally import Tallies
+from berth.cache.node_counts import NodeCounts
 from berth.model.pod import Pod
 
 
 class AmountsByPriority:
     def __init__(self) -> None:
-        self._levels: dict[str, Tallies[int]] = {}
+        self._levels: dict[str, dict[int, NodeCounts]] = {}
 
     def count(self, pod: Pod, row: int, sign: int) -> None:
         for resource, amount in (("pods", 1), *pod.requests.items()):
-            levels = self._levels.get(resource)
-            if levels is None:
-                levels = self._levels[resource] = Tallies()
-            levels.add(pod.priority, row, sign * amount)
-            if not levels:
-                del self._levels[resource]
+            levels = self._levels.setdefault(resource, {})
+            if (counts := levels.get(pod.priority)) is None:
+                counts = levels[pod.priority] = NodeCounts()
+            counts.add(row, sign * amount)
+            if not counts:
+                del levels[pod.priority]
+                if not levels:
+                    del self._levels[resource]
 
-    def at_least(self, resource: str, priority: int, length: int) -> Ints:
-        return self._column(resource, lambda level: level >= priority, length)
+    def __bool__(self) -> bool:
+        return bool(self._levels)
 
-    def below(self, resource: str, priority: int, length: int) -> Ints:
-        return self._column(resource, lambda level: level < priority, length)
-
-    def _column(self, resource: str, counted: Callable[[int], bool], length: int) -> Ints:
+    def column(self, resource: str, counted: Callable[[int], bool], length: int) -> Ints:
+        """By row, the sum over the priorities that are `counted`."""
         column = np.zeros(length, dtype=np.int64)
-        for level, tally in self._levels.get(resource, Tallies()).items():
-            if counted(level):
-                column[tally.rows] += tally.counts
+        for priority, counts in self._levels.get(resource, {}).items():
+            if counted(priority):
+                column[counts.rows] += counts.counts
         return column

@@ -12,7 +12,7 @@ from berth.cache.table import NodeTable
 _POD_SHAPES = 32
 
 
-class _Known:
+class _ScoreColumn:
     column: Ints = np.zeros(0, dtype=np.int64)
     changes = 0
 
@@ -22,7 +22,7 @@ class RowScores:
 
     def __init__(self, table: NodeTable) -> None:
         self._table = table
-        self._known: LRUCache[Hashable, _Known] = LRUCache(_POD_SHAPES)
+        self._known: LRUCache[Hashable, _ScoreColumn] = LRUCache(_POD_SHAPES)
 
     def get(
         self, shape: Hashable, nodes: Nodes, score: Callable[[Nodes], Ints | int]
@@ -32,13 +32,13 @@ class RowScores:
         known = self._known.get(shape)
         if known is None:
             # Most shapes never come again, so a column is worth keeping only the second time.
-            self._known[shape] = _Known()
+            self._known[shape] = _ScoreColumn()
             return score(nodes)
         if len(known.column) != table.length:
             known.column, stale = np.zeros(table.length, dtype=np.int64), pool_of(table)
         else:
             stale = Nodes(table, ((table.changed_at > known.changes) & table.in_pool).nonzero()[0])
         if stale:
-            stale.put(known.column, score(stale))
+            stale.write(known.column, score(stale))
         known.changes = table.changes
-        return nodes.take(known.column).copy()
+        return nodes.read(known.column).copy()

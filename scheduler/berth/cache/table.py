@@ -1,6 +1,5 @@
 """The nodes as rows, and what is known of them as columns."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
@@ -9,6 +8,8 @@ from cachetools import LRUCache
 
 from berth.cache.arrays import Ints, Mask, grown
 from berth.cache.categories import Categories
+from berth.cache.priorities import AmountsByPriority
+from berth.cache.resource_columns import ResourceColumns
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.selectors import Selector
@@ -41,8 +42,10 @@ class NodeTable:
         self.changed_at: Ints = np.zeros(0, dtype=np.int64)
         """For each row, the value of `changes` when its node or its pods last changed."""
         self.pool = pool
-        self._allocatable: dict[str, Ints] = defaultdict(self._zeros)
-        self._requested: dict[str, Ints] = defaultdict(self._zeros)
+        self.allocatable = ResourceColumns()
+        self.requested = ResourceColumns()
+        self.placed = AmountsByPriority()
+        self.held = AmountsByPriority()
         self._labels: LRUCache[str, Categories[str]] = LRUCache(_LABEL_COLUMNS)
         self._memos: LRUCache[Hashable, Any] = LRUCache(_MEMOS)
         self._unused: list[int] = []
@@ -54,13 +57,7 @@ class NodeTable:
     @property
     def resources(self) -> list[str]:
         """The resources that some node offers."""
-        return [resource for resource, column in self._allocatable.items() if column.any()]
-
-    def allocatable(self, resource: str) -> Ints:
-        return self._allocatable[resource] if resource in self._allocatable else self._zeros()
-
-    def requested(self, resource: str) -> Ints:
-        return self._requested[resource] if resource in self._requested else self._zeros()
+        return [name for name, column in self.allocatable.columns.items() if column.any()]
 
     def label(self, key: str) -> Categories[str]:
         """Built when first asked for, and kept current from then on."""
@@ -71,6 +68,8 @@ class NodeTable:
             for row, node in enumerate(self.nodes):
                 if node is not None and key in node.labels:
                     column.set(row, node.labels[key])
+            if len(self._labels) == _LABEL_COLUMNS:
+                self._memos.clear()  # They may hold ids from the column that is about to go.
             self._labels[key] = column
             return column
 
@@ -97,10 +96,8 @@ class NodeTable:
 
     def set_node(self, row: int, node: Node | None) -> None:
         old, self.nodes[row] = self.nodes[row], node
-        for resource in old.allocatable if old else ():
-            self._allocatable[resource][row] = 0
-        for resource, amount in node.allocatable.items() if node else ():
-            self._allocatable[resource][row] = amount
+        self.allocatable.add(old.allocatable.items() if old else (), row, -1)
+        self.allocatable.add(node.allocatable.items() if node else (), row, 1)
         self.present[row] = node is not None
         self.in_pool[row] = node is not None and self.pool.matches(node.labels)
         self.unschedulable[row] = node is not None and node.unschedulable
@@ -111,15 +108,12 @@ class NodeTable:
         self._memos.clear()
 
     def count_pod(self, pod: Pod, row: int, sign: int) -> None:
-        for resource, amount in pod.footprint:
-            self._requested[resource][row] += sign * amount
+        self.requested.add(pod.footprint, row, sign)
+        self.placed.count(pod, row, sign)
         self._touch(row)
 
     def _touch(self, row: int) -> None:
         self.changed_at[row] = self.changes = self.changes + 1
-
-    def _zeros(self) -> Ints:
-        return np.zeros(self.length, dtype=np.int64)
 
     def _grow(self) -> None:
         added = max(16, self.length // 8)
@@ -132,9 +126,8 @@ class NodeTable:
         self.changed_at = grown(self.changed_at, self.length)
         self.in_pool = grown(self.in_pool, self.length)
         self.unschedulable = grown(self.unschedulable, self.length)
-        for columns in (self._allocatable, self._requested):
-            for resource, column in columns.items():
-                columns[resource] = grown(column, self.length)
+        self.allocatable.grow(self.length)
+        self.requested.grow(self.length)
         self.taints.grow(self.length)
         for label in list(self._labels.values()):
             label.grow(self.length)

@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.text import Text
 
 from berth.cli.text import plain
+from berth.model.wording import counted, listed, some
 from berth.planning.explain.answer import Explanation, NearMiss, NodeVerdict, Suggestion
-from berth.planning.explain.wording import counted, listed, some
 
 _WIDTH = 100
 _CAUSES = 6

@@ -47,7 +47,7 @@ def _import_file(source: str) -> ModuleType:
 
 
 def _plugins_from(source: str, load: Callable[[], object]) -> "list[type[Plugin]]":
-    from berth.framework.plugin import HOOKS, Plugin
+    from berth.framework.plugin import ALL_HOOKS, Plugin
 
     try:
         loaded = load()
@@ -63,12 +63,12 @@ def _plugins_from(source: str, load: Callable[[], object]) -> "list[type[Plugin]
         and issubclass(each, Plugin)
         and not each.__module__.startswith("berth.")
     ]
-    plugins = [each for each in classes if any(map(each.implements, HOOKS))]
+    plugins = [each for each in classes if any(map(each.implements, ALL_HOOKS))]
     for each in classes:
         if each not in plugins and not each.__subclasses__():
             raise InputError(
                 f"{source}: {each.name} would never run. Give it one of the methods "
-                f"{', '.join(HOOKS.values())}."
+                f"{', '.join(ALL_HOOKS.values())}."
             )
     if not plugins:
         raise InputError(

@@ -96,10 +96,11 @@ def rebalance(
         "max-per-namespace": max_per_namespace,
         "timeout": timeout,
     }
-    policy = read_policy({name: text for name, text in options.items() if text is not None})
+    given = {name: text for name, text in options.items() if text is not None}
     report = RebalanceReport(as_json=output is Output.JSON, applying=apply)
     with prints_to_stderr():
         plugins = load_plugins(plugin)
+        policy = read_policy(given, plugins)
         flags = Flags(config, preset, node_selector, plugins, plugin or (), scheduler_name)
         choice = without_install(flags, "")
         if not filenames:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from berth.cli.text import aligned, plain, print_json
-from berth.planning.rebalance.judge import Judge
+from berth.planning.rebalance.evaluator import Evaluator
 from berth.planning.rebalance.load import share, utilisation
-from berth.planning.rebalance.planner import Planner
+from berth.planning.rebalance.planner import MovePlanner
 from berth.planning.rebalance.policy import Reason
 from berth.planning.rebalance.workloads import Workloads
 
@@ -33,20 +33,20 @@ class RebalanceReport:
         self._moves: dict[str, dict[str, str]] = {}
         self._body: dict[str, Any] = {}
 
-    def add_plan(self, judge: Judge, planner: Planner) -> None:
+    def add_plan(self, evaluator: Evaluator, planner: MovePlanner) -> None:
         for move in planner.moves:
-            route = {"from": move.source, "to": move.destination, "reason": move.reason.value}
+            route = {"from": move.source, "to": move.destination, "reason": move.reason}
             result = {"result": "not-tried"} if self._applying else {}
             self._moves[move.pod.key] = {"pod": move.pod.key} | route | result
         names = sorted({name for move in planner.moves for name in (move.source, move.destination)})
-        before = _picture(judge, names)
+        before = _picture(evaluator, names)
         with planner.as_planned():
-            after = _picture(judge, names)
-        self.notes += _caveats(judge)
+            after = _picture(evaluator, names)
+        self.notes += _caveats(evaluator)
         if planner.is_full:
             self.notes.append("The plan has reached --max-moves. Another pass may find more.")
         self._body = {"before": before, "after": after, "spared": planner.spared}
-        self._say(*self._plan_lines(judge.policy.high_threshold))
+        self._say(*self._plan_lines(evaluator.policy.high_threshold))
 
     def add_outcome(self, outcome: "MoveOutcome") -> None:
         move, result = outcome.move, outcome.result.value
@@ -84,13 +84,13 @@ class RebalanceReport:
             print(*map(plain, lines), sep="\n", file=self._stdout, flush=True)
 
 
-def _picture(judge: Judge, names: list[str]) -> dict[str, Any]:
+def _picture(evaluator: Evaluator, names: list[str]) -> dict[str, Any]:
     """The pool in figures, and the named nodes in detail."""
-    cluster, table = judge.engine.cluster, judge.engine.cluster.table
-    busy = table.in_pool & (utilisation(table) > judge.policy.high_threshold / 100)
+    cluster, table = evaluator.engine.cluster, evaluator.engine.cluster.table
+    busy = table.in_pool & (utilisation(table) > evaluator.policy.high_threshold / 100)
     shares = {resource: share(table, resource) for resource in ("cpu", "memory")}
     return {
-        "nodesInUse": int(np.count_nonzero(table.in_pool[cluster.ledger(Workloads).tenants.rows])),
+        "nodesInUse": int(np.count_nonzero(table.in_pool[Workloads(cluster).tenants.rows])),
         "nodesOverThreshold": int(np.count_nonzero(busy)),
         "nodes": {
             name: {"pods": len(cluster.pods_on(name))}
@@ -121,9 +121,9 @@ def _spared(spared: dict[str, str]) -> Iterator[str]:
         yield "Others are left in place too. -o json lists them all."
 
 
-def _caveats(judge: Judge) -> Iterator[str]:
-    cluster = judge.engine.cluster
-    if not any(map(judge.is_ours, cluster.pods.values())):
+def _caveats(evaluator: Evaluator) -> Iterator[str]:
+    cluster = evaluator.engine.cluster
+    if not any(map(evaluator.is_ours, cluster.pods.values())):
         yield "No running pod has this scheduler's name. If it has another, give --scheduler-name."
-    elif cluster.nodes and judge.direction is None and Reason.UTILISATION in judge.policy.reasons:
+    elif cluster.nodes and evaluator.direction is None and Reason.UTILISATION in evaluator.reasons:
         yield "Utilisation was left aside: the profiles do not all spread, or all pack."

@@ -16,8 +16,8 @@ from berth.engine.scheduler import Scheduler
 from berth.model.kinds import DISRUPTION_BUDGETS, PODS
 from berth.model.pod_object import Condition, PodObject
 from berth.planning.explain.choice import Choice, Flags, choose
-from berth.planning.rebalance.judge import Judge
-from berth.planning.rebalance.planner import Planner
+from berth.planning.rebalance.evaluator import Evaluator
+from berth.planning.rebalance.planner import MovePlanner
 from berth.planning.rebalance.policy import Policy
 from berth.planning.snapshot import OfflineScheduler, kinds_read
 
@@ -55,7 +55,7 @@ def plan_offline(
     engine = OfflineScheduler(snapshot, choice.settings, pool=choice.pool)
     for budget in snapshot.of(DISRUPTION_BUDGETS):
         engine.cluster.set_object(DISRUPTION_BUDGETS, budget)
-    _plan(Judge(engine, engine.own_names, policy, holding=False), report)
+    _plan(Evaluator(engine, engine.own_names, policy, holding=False), report)
 
 
 async def apply_plan(
@@ -76,9 +76,9 @@ async def apply_plan(
 
     async def move() -> None:
         await informers.until_synced()
-        judge = Judge(engine, engine.profiles, policy, holding=False)
-        mover = Mover(judge, informers, writer, events, writer.term())
-        async for outcome in mover.carry_out(_plan(judge, report).moves):
+        evaluator = Evaluator(engine, engine.profiles, policy, holding=False)
+        mover = Mover(evaluator, informers, writer, events, writer.term())
+        async for outcome in mover.carry_out(_plan(evaluator, report).moves):
             report.add_outcome(outcome)
         with suppress(TimeoutError):
             await asyncio.wait_for(events.backlog.idle.wait(), _FLUSH_SECONDS)
@@ -94,10 +94,10 @@ async def apply_plan(
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def _plan(judge: Judge, report: RebalanceReport) -> Planner:
-    planner = Planner(judge)
+def _plan(evaluator: Evaluator, report: RebalanceReport) -> MovePlanner:
+    planner = MovePlanner(evaluator)
     planner.advance()
-    report.add_plan(judge, planner)
+    report.add_plan(evaluator, planner)
     return planner
 
 

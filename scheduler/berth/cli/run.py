@@ -70,17 +70,18 @@ def run(
     as_json = log_format is Output.JSON
     logs.configure(log_level, as_json)
     with logs.logging_fatal_errors() if as_json else nullcontext():
-        from berth.framework.config.loading import with_election
+        from berth.config.loading import with_election
+        from berth.config.presets import load_settings
         from berth.kube.credentials import CredentialSource
         from berth.model.selector_text import parse_selector_text
         from berth.planning.rebalance.policy import read_rebalancing
-        from berth.plugins.presets import load_settings
 
-        settings = load_settings(config, preset, scheduler_name, load_plugins(plugin))
+        plugins = load_plugins(plugin)
+        settings = load_settings(config, preset, scheduler_name, plugins)
         if leader_elect is not None:
             settings = with_election(settings, leader_elect)
         pool = parse_selector_text(node_selector)
-        rebalancing = read_rebalancing(rebalance_every, rebalance_option or [])
+        rebalancing = read_rebalancing(rebalance_every, rebalance_option or [], plugins)
         if kubeconfig is None and settings.client.kubeconfig:
             kubeconfig = Path(settings.client.kubeconfig)
         source = CredentialSource(kubeconfig, context)

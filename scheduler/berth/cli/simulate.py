@@ -82,10 +82,10 @@ def simulate(
 
     from berth.cli import inputs, simulate_output
     from berth.cli.text import print_json
+    from berth.config.presets import load_settings
     from berth.planning.manifests.apply import MANIFEST_KINDS, apply_manifests
     from berth.planning.simulation.scenario import Scenario, WhatIfs
     from berth.planning.snapshot import Snapshot, kinds_read
-    from berth.plugins.presets import load_settings
 
     presets = [preset, *(name.strip() for each in compare or () for name in each.split(","))]
     with prints_to_stderr():

@@ -11,8 +11,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsed
 from rich.progress import Progress as ProgressBar
 
 from berth.cli.text import aligned, console, plain
-from berth.planning.explain.wording import counted, is_bytes
-from berth.planning.simulation.outcome import Outcome, Progress, Usage
+from berth.model.wording import counted, is_bytes
+from berth.planning.simulation.outcome import Progress, Simulation, Utilisation
 from berth.planning.simulation.scenario import Answer
 
 _MOST_ROWS = 20
@@ -78,7 +78,7 @@ def show(answers: Mapping[str, Answer], copied_node: str | None) -> None:
     )
 
 
-def _placed(outcome: Outcome, workloads: Mapping[str, str]) -> list[str]:
+def _placed(outcome: Simulation, workloads: Mapping[str, str]) -> list[str]:
     spread: dict[str, Counter[str]] = {}
     for pod, node in outcome.placed.items():
         spread.setdefault(workloads[pod], Counter())[node] += 1
@@ -92,7 +92,7 @@ def _where(nodes: Counter[str]) -> str:
     return f"on {', '.join(named)}"
 
 
-def _pending(outcome: Outcome, workloads: Mapping[str, str]) -> list[str]:
+def _pending(outcome: Simulation, workloads: Mapping[str, str]) -> list[str]:
     alike = Counter((workloads[pod], why) for pod, why in outcome.pending.items())
     lines = []
     for (workload, why), pods in list(alike.items())[:_MOST_ROWS]:
@@ -100,7 +100,7 @@ def _pending(outcome: Outcome, workloads: Mapping[str, str]) -> list[str]:
     return lines + _rest(len(alike))
 
 
-def _totals(outcome: Outcome) -> list[str]:
+def _totals(outcome: Simulation) -> list[str]:
     return aligned(
         [
             [name, _bar(usage), f"{_amount(name, usage[0])} of {_amount(name, usage[1])}"]
@@ -109,7 +109,7 @@ def _totals(outcome: Outcome) -> list[str]:
     )
 
 
-def _nodes(outcome: Outcome) -> list[str]:
+def _nodes(outcome: Simulation) -> list[str]:
     nodes = outcome.cluster.nodes
     if not nodes:
         return []
@@ -126,7 +126,9 @@ def _nodes(outcome: Outcome) -> list[str]:
         shown = np.argsort(-np.max(shares, axis=0), kind="stable")[: _MOST_ROWS // 2].tolist()
     rows = [["", *columns, "pods"]]
     for at in shown:
-        usages = (Usage(int(asked[at]), int(offered[at])) for asked, offered in columns.values())
+        usages = (
+            Utilisation(int(asked[at]), int(offered[at])) for asked, offered in columns.values()
+        )
         bars = (_bar(usage, _BAR_WIDTH // 2) for usage in usages)
         rows.append([nodes[at].name, *bars, str(nodes.requested("pods")[at])])
     return aligned(rows)
@@ -151,14 +153,14 @@ def _comparison(answers: Mapping[str, Answer]) -> list[str]:
     return aligned([["", *answers], *rows])
 
 
-def _bar(usage: Usage, width: int = _BAR_WIDTH) -> str:
+def _bar(usage: Utilisation, width: int = _BAR_WIDTH) -> str:
     if not usage.allocatable:
         return "-"
     filled = min(round(width * usage.requested / usage.allocatable), width)
     return f"[{'#' * filled:.<{width}}] {_share(usage):>4}"
 
 
-def _share(usage: Usage) -> str:
+def _share(usage: Utilisation) -> str:
     return f"{usage.requested / usage.allocatable:.0%}"
 
 

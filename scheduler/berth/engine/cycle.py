@@ -51,13 +51,10 @@ def _fits_nominated_node(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> bo
 def _leaves_room_for_holders(
     profile: Profile, pod: Pod, fitting: Nodes, position: int, diagnosis: Diagnosis
 ) -> bool:
-    """The filters have counted held resources. Other clashes need a trial, so only a winner's."""
+    """The filters have allowed for held resources and indexes. This covers all else they read."""
     row = int(fitting.rows[position])
     if not profile.cluster.holds.against(pod, row):
         return True
     findings = profile.check(pod, fitting.only(position)).findings
-    for plugin, rejection in findings:
-        only_here = diagnosis.nodes.rows == row
-        final = bool(np.any(rejection.final))
-        diagnosis.reject(plugin, rejection._replace(nodes=only_here, final=final))
+    diagnosis.adopt(row, findings)
     return not findings

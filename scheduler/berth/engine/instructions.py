@@ -11,7 +11,7 @@ class Bind:
     """Run the profile's preBind, bind and postBind plugins for an assumed pod.
 
     Call `Scheduler.still_fits` just before binding, and `Scheduler.bind_failed` once it is
-    certain that the pod was not bound. Success needs no reply: the watch confirms it.
+    certain that the pod was not bound. After a success, call `Scheduler.bind_ended`.
     """
 
     pod: Pod

@@ -1,23 +1,30 @@
 """A pod's life between being chosen a node and being seen bound to it."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from msgspec.structs import replace
 
-from berth.engine.entry import Entry
-from berth.engine.heap import Heap
+from berth.cache.nodes import Nodes
 from berth.engine.instructions import Bind
+from berth.engine.queue.heap import Heap
+from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.state import State
+from berth.framework.diagnosis import Diagnosis
 from berth.framework.plugin import Plugin
+from berth.framework.reservation import Reservation
 from berth.framework.verdicts import PluginError, Refusal, Wait
+from berth.model.kinds import NAMESPACES
+from berth.model.meta import Kind
 from berth.model.pod import Pod
 
 
 @dataclass(eq=False, slots=True)
 class Placement:
-    entry: Entry
+    entry: QueuedPod
     node_name: str
-    surprises_seen: int
+    reservation: Reservation
+    changes_seen: int
     nominated: bool
     """Whether room was held for the pod on this node."""
     waits: dict[Plugin, float] = field(default_factory=dict)
@@ -29,21 +36,24 @@ class Placements:
 
     def __init__(self, state: State) -> None:
         self.assumed: dict[str, Placement] = {}
-        self.surprises = 0
+        self.outside_changes = 0
         """Counts the changes by others that can make an assumption wrong."""
+        self.rechecked_kinds: set[Kind[Any]] = {NAMESPACES}
+        """The kinds, beyond pods and nodes, whose changes count among those."""
         self.deadlines: Heap[Placement] = Heap()
         self._state = state
 
-    def start(self, entry: Entry, node_name: str) -> None:
+    def start(self, entry: QueuedPod, node_name: str) -> None:
         """Assume, reserve and permit, and then have the pod bound."""
         placement = self.assume(entry, node_name)
         if self.reserve(placement):
             self.permit(placement)
 
-    def assume(self, entry: Entry, node_name: str) -> Placement:
+    def assume(self, entry: QueuedPod, node_name: str) -> Placement:
         state = self._state
         nominated = state.cluster.holds.node_of(entry.pod.uid) == node_name
-        placement = Placement(entry, node_name, self.surprises, nominated)
+        reservation = Reservation(entry.profile, entry.pod, node_name)
+        placement = Placement(entry, node_name, reservation, self.outside_changes, nominated)
         self.assumed[entry.pod.uid] = placement
         state.place(replace(entry.pod, node_name=node_name))
         state.queue.take(entry)
@@ -54,11 +64,29 @@ class Placements:
 
     def reserve(self, placement: Placement) -> bool:
         """False if the placement has been undone."""
-        return self._consult(placement, "reserve")
+        try:
+            refused = placement.reservation.reserve()
+        except PluginError as error:
+            self.fail(placement.entry.pod.uid, str(error))
+            return False
+        if refused:
+            self._refuse(placement, *refused)
+        return not refused
 
     def permit(self, placement: Placement) -> None:
-        if self._consult(placement, "permit"):
-            self._proceed(placement)
+        pod, profile = placement.entry.pod, placement.entry.profile
+        for plugin in profile.at["permit"]:
+            try:
+                verdict = profile.call("permit", plugin, plugin.permit, pod, placement.node_name)
+            except PluginError as error:
+                self.fail(pod.uid, str(error))
+                return
+            if isinstance(verdict, Refusal):
+                self._refuse(placement, plugin, verdict)
+                return
+            if isinstance(verdict, Wait):
+                placement.waits[plugin] = self._state.clock() + verdict.seconds
+        self._proceed(placement)
 
     def allow(self, plugin: Plugin, uid: str) -> None:
         placement = self.assumed.get(uid)
@@ -82,7 +110,7 @@ class Placements:
         if placement is None:
             return False
         try:
-            if placement.surprises_seen == self.surprises or self._passes_recheck(placement):
+            if self._passes_recheck(placement):
                 return True
         except PluginError as error:
             self.fail(uid, str(error))
@@ -111,31 +139,12 @@ class Placements:
 
     def undo(self, placement: Placement) -> None:
         """Give back the room and all that was reserved. The caller requeues or drops the pod."""
-        pod, profile = placement.entry.pod, placement.entry.profile
-        del self.assumed[pod.uid]
+        uid = placement.entry.pod.uid
+        del self.assumed[uid]
         self.deadlines.discard(placement)
-        for plugin in reversed(profile.at["reserve"]):
-            try:
-                profile.call("unreserve", plugin, plugin.unreserve, pod, placement.node_name)
-            except PluginError:
-                continue  # The other plugins must still get their turn.
-        self._state.unplace(pod.uid)
-
-    def _consult(self, placement: Placement, point: str) -> bool:
-        pod, profile = placement.entry.pod, placement.entry.profile
-        for plugin in profile.at[point]:
-            hook = plugin.reserve if point == "reserve" else plugin.permit
-            try:
-                verdict = profile.call(point, plugin, hook, pod, placement.node_name)
-            except PluginError as error:
-                self.fail(pod.uid, str(error))
-                return False
-            if isinstance(verdict, Refusal):
-                self._refuse(placement, plugin, verdict)
-                return False
-            if isinstance(verdict, Wait):
-                placement.waits[plugin] = self._state.clock() + verdict.seconds
-        return True
+        placement.reservation.unreserve()
+        self._state.cluster.set_attempt_state(uid, None)
+        self._state.unplace(uid)
 
     def _proceed(self, placement: Placement) -> None:
         if placement.waits:
@@ -155,7 +164,7 @@ class Placements:
         )
 
     def _refuse(self, placement: Placement, plugin: Plugin, refusal: Refusal) -> None:
-        # Undone before the pod is parked, so that its own departure does not wake it.
+        # Undoing frees room, which would wake the pod itself if it were already waiting.
         self.undo(placement)
         state, entry = self._state, placement.entry
         entry.times_turned_back += 1
@@ -163,17 +172,39 @@ class Placements:
         state.queue.park(entry, (plugin,), alone=True, retry_after=refusal.retry_after)
 
     def _passes_recheck(self, placement: Placement) -> bool:
-        cluster, entry = self._state.cluster, placement.entry
+        cluster, entry, profile = self._state.cluster, placement.entry, placement.entry.profile
+        plugins = profile.rechecked["always"]
+        if placement.changes_seen != self.outside_changes:
+            plugins = plugins | profile.rechecked["on change"]
+        if not plugins:
+            return True
         position = cluster.nodes.position(placement.node_name)
         if position is None:
             return False
-        plugins = [plugin for plugin in entry.profile.at["filter"] if plugin.rechecks]
-        with cluster.trial():
-            cluster.remove(entry.pod.uid)
-            cluster.release_tentative(placement.node_name)
-            # Our nominees have allowed for this pod, and their victims may still be there.
-            for nominee in self._state.nominees_on(placement.node_name):
-                cluster.release(nominee.pod.uid)
-            diagnosis = entry.profile.check(entry.pod, cluster.nodes.only(position), plugins)
+        node = cluster.nodes.only(position)
+        diagnosis = self._recheck(placement, node, plugins)
+        objectors = diagnosis.rejectors()
+        if reserved := [each for each in profile.at["reserve"] if each in objectors]:
+            # A filter that reads what its plugin has reserved may be objecting to the pod itself.
+            attempt_state = cluster.attempt_states.get(entry.pod.uid)
+            placement.reservation.unreserve(reserved)
+            cluster.set_attempt_state(entry.pod.uid, attempt_state)
+            diagnosis = self._recheck(placement, node, plugins)
+            if placement.reservation.reserve(reserved):
+                return False
         entry.room_taken = placement.nominated and bool(diagnosis.curable().any())
         return not diagnosis.findings
+
+    def _recheck(self, placement: Placement, node: Nodes, plugins: set[Plugin]) -> Diagnosis:
+        cluster, pod, profile = self._state.cluster, placement.entry.pod, placement.entry.profile
+        with cluster.trial():
+            cluster.remove(pod.uid)
+            cluster.release_unpromised(placement.node_name)
+            # Our nominees were planned around this pod, and their victims may not have left yet.
+            for nominee in self._state.nominees_on(placement.node_name):
+                cluster.release(nominee.pod.uid)
+            first, then = (
+                [p for p in profile.at[point] if p in plugins] for point in ("preFilter", "filter")
+            )
+            diagnosis = profile.pre_filter(pod, node, first)
+            return diagnosis if diagnosis.findings else profile.check(pod, node, then)

@@ -4,22 +4,21 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from berth.engine.entry import Entry
 from berth.engine.instructions import ClearNomination, Evict
 from berth.engine.placements import Placements
+from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.state import State
 from berth.framework.diagnosis import Diagnosis
 from berth.framework.profile import Profile
 from berth.framework.verdicts import UNSCHEDULABLE, NoRemedy, Preemption
-from berth.framework.victims import room_is_coming
 from berth.model.pod import Pod
-
-_MAX_PAUSE_SECONDS = 600.0
+from berth.preemption.budgets import Budgets
+from berth.preemption.victims import room_is_coming
 
 
 def find_remedy(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> Preemption | NoRemedy:
     """Ask the postFilter plugins in turn. Release the pod's own hold first, in a trial."""
-    excuses = []
+    refusals = []
     plugins = profile.at["postFilter"] if diagnosis.nodes else []
     profile.remedies_sought += bool(plugins)
     for plugin in plugins:
@@ -27,38 +26,38 @@ def find_remedy(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> Preemption 
         if isinstance(remedy, Preemption):
             return remedy
         if remedy is not None:
-            excuses.append(remedy)
-    delays = [each.retry_after for each in excuses if each.retry_after is not None]
+            refusals.append(remedy)
+    delays = [each.retry_after for each in refusals if each.retry_after is not None]
     return NoRemedy(
-        ", ".join(each.message for each in excuses if each.message),
-        keep_nomination=any(each.keep_nomination for each in excuses),
+        ", ".join(each.message for each in refusals if each.message),
+        keep_nomination=any(each.keep_nomination for each in refusals),
         retry_after=min(delays, default=None),
+        evidence=", ".join(filter(None, (each.evidence or each.message for each in refusals))),
     )
 
 
 class Preemptions:
     def __init__(self, state: State, placements: Placements) -> None:
-        self.doomed: dict[str, Pod] = {}
-        """Victims as last seen. The cache shows them terminating before the watch does."""
+        self.victims: dict[str, Pod] = {}
+        """By UID, the pods being evicted, as the watch last showed them."""
         self._state = state
         self._placements = placements
 
-    def remedy(self, entry: Entry, pod: Pod, diagnosis: Diagnosis) -> Preemption | NoRemedy:
+    def remedy(self, entry: QueuedPod, pod: Pod, diagnosis: Diagnosis) -> Preemption | NoRemedy:
         """As `find_remedy`, but pausing for longer each time that the freed room is taken."""
-        now = self._state.clock()
-        if now >= entry.evict_after:
+        now, backoff = self._state.clock(), entry.eviction_backoff
+        if now >= backoff.until:
             room_taken, entry.room_taken = entry.room_taken, False
             if not room_taken or room_is_coming(entry.profile, pod, diagnosis):
                 return find_remedy(entry.profile, pod, diagnosis)
-            entry.rooms_lost += 1
-            entry.evict_after = now + self._pause(entry)
+            backoff.room_lost(now, self._state.settings.initial_backoff_seconds)
         return NoRemedy(
-            f"preemption: backing off for {self._pause(entry):g}s, because another scheduler "
+            f"preemption: backing off for {backoff.seconds:g}s, because another scheduler "
             "refilled the room freed for this pod.",
-            retry_after=entry.evict_after - now,
+            retry_after=backoff.until - now,
         )
 
-    def reject(self, entry: Entry, diagnosis: Diagnosis, remedy: Preemption | NoRemedy) -> None:
+    def reject(self, entry: QueuedPod, diagnosis: Diagnosis, remedy: Preemption | NoRemedy) -> None:
         state, message, refusal = self._state, diagnosis.message(), diagnosis.refusal
         delays = [refusal.retry_after if refusal else None]
         if isinstance(remedy, Preemption):
@@ -73,7 +72,7 @@ class Preemptions:
         state.queue.park(
             entry,
             tuple(dict.fromkeys((*diagnosis.rejectors(), *entry.profile.at["postFilter"]))),
-            alone=bool(nominated_node or entry.rooms_lost),
+            alone=bool(nominated_node or entry.eviction_backoff.rooms_lost),
             retry_after=min((delay for delay in delays if delay is not None), default=None),
         )
         # Victims that waited at permit have left already, so no later change would wake the pod.
@@ -88,28 +87,30 @@ class Preemptions:
                 state.release(nominee.pod.uid)
                 state.outbox.append(ClearNomination(nominee.pod))
                 state.queue.wake(nominee, "NominatedNodeChange")
+        Budgets(state.cluster, state.clock(), strict=True).spend(plan.victims)
         victims = []
         for victim in plan.victims:
             placement = self._placements.assumed.get(victim.uid)
             if placement is not None and placement.waits:
                 self._placements.withdraw(placement)
             elif not victim.terminating:
-                self.doomed[victim.uid] = victim
+                self.victims[victim.uid] = victim
                 state.place(replace(victim, terminating=True))
                 victims.append(victim)
         if victims:
             state.outbox.append(Evict(preemptor, plan.node_name, tuple(victims)))
 
     def as_cached(self, pod: Pod) -> Pod:
-        if pod.uid not in self.doomed:
+        """A victim counts as terminating from the decision on, before the watch shows it."""
+        if pod.uid not in self.victims:
             return pod
-        self.doomed[pod.uid] = pod
+        self.victims[pod.uid] = pod
         return replace(pod, terminating=True)
 
     def eviction_failed(self, preemptor: Pod, survivors: Iterable[Pod], message: str) -> None:
         state = self._state
         for survivor in survivors:
-            pod = self.doomed.pop(survivor.uid, None)
+            pod = self.victims.pop(survivor.uid, None)
             if pod is not None and pod.uid in state.cluster.pods:
                 node_name = state.cluster.pods[pod.uid].node_name
                 state.place(replace(pod, node_name=node_name))
@@ -117,7 +118,3 @@ class Preemptions:
         entry = state.queue.entries.get(preemptor.uid)
         if entry is not None and entry.state != "in flight":
             state.fail(entry, f"preemption: {message}")
-
-    def _pause(self, entry: Entry) -> float:
-        initial = self._state.settings.initial_backoff_seconds
-        return min(initial * 2.0 ** min(entry.rooms_lost, 32), _MAX_PAUSE_SECONDS)

@@ -1,24 +1,27 @@
 """The whole scheduler, without I/O: objects go in, instructions come out."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager
 from random import Random
 from typing import Any
 
 from msgspec.structs import replace
 
-from berth.cache.cluster import Cluster
+from berth.cache.cluster import ClusterCache
+from berth.engine.callbacks import Callbacks
 from berth.engine.cycle import decide
-from berth.engine.entry import Entry
-from berth.engine.gangs.tracker import Gangs
-from berth.engine.handover import Handover
-from berth.engine.inbox import Inbox
+from berth.engine.event_handlers import EventHandlers
+from berth.engine.groups.tracker import Gangs
 from berth.engine.instructions import Instruction
-from berth.engine.intake import Intake
 from berth.engine.placements import Placements
 from berth.engine.preemption import Preemptions
+from berth.engine.queue.queued_pod import QueuedPod, QueueState
+from berth.engine.replacement import ReplacementHold
 from berth.engine.state import State
 from berth.framework.context import Clock
+from berth.framework.groups import Groups
 from berth.framework.plugin import Plugin
 from berth.framework.profile import Profile
 from berth.framework.settings import Settings
@@ -32,9 +35,9 @@ log = logging.getLogger(__name__)
 
 
 class Scheduler:
-    """Feed `intake` every object of `kinds`, call `step` while it has work, and `drain`.
+    """Give `handlers` every object of `kinds`, call `step` while it has work, and `drain`.
 
-    A standby feeds `intake` and never steps. Any call can add instructions.
+    A standby calls `idle` in place of `step`. Any call can add instructions.
     """
 
     def __init__(
@@ -42,19 +45,23 @@ class Scheduler:
     ) -> None:
         self.clock = clock
         self.random = random
-        self.cluster = Cluster(pool)
+        self.cluster = ClusterCache(pool)
+        self.groups = Groups(self.cluster)
         self.profiles: dict[str, Profile] = {}
         self._state = State(settings, self.cluster, clock)
         self.queue = self._state.queue
-        self.inbox = Inbox(clock, self.queue.waiting_room)
+        self._callbacks = Callbacks(clock, self.queue.unschedulable)
         self.placements = Placements(self._state)
-        self.handover = Handover(self._state)
+        self._replacement = ReplacementHold(self._state)
         self._preemptions = Preemptions(self._state, self.placements)
         parts = (self._state, self.placements, self._preemptions, self.profiles)
-        self.gangs = Gangs(*parts)
-        self.intake = Intake(*parts, self.gangs)
+        self.gangs = Gangs(*parts, self.groups)
+        self.handlers = EventHandlers(*parts, self.gangs)
         for profile in settings.profiles:
             self.profiles[profile.scheduler_name] = Profile(profile, self)
+        for each in self.profiles.values():
+            for plugin in each.rechecked["on change"]:
+                self.placements.rechecked_kinds.update(plugin.watches)
 
     @property
     def kinds(self) -> list[Kind[Any]]:
@@ -62,14 +69,28 @@ class Scheduler:
         watched = (kind for plugin in plugins for kind in plugin.watches)
         return list(dict.fromkeys((NAMESPACES, NODES, PODS, *watched)))
 
+    @property
+    def pending(self) -> Collection[QueuedPod]:
+        """Our pods that have not been seen bound."""
+        return self.queue.entries.values()
+
+    @property
+    def arrivals(self) -> Counter[tuple[QueueState, str]]:
+        """How many pods have entered each state of the queue, by cause."""
+        return self.queue.arrivals
+
+    @property
+    def has_ready_pods(self) -> bool:
+        return self.queue.has_ready_pods
+
     def step(self) -> bool:
         """Try one pod at most. False when there is nothing to do before `next_due`."""
-        self.inbox.deliver()
+        self._callbacks.deliver()
         self.placements.expire()
         self.gangs.tick()
         entry = self.queue.pop()
         if entry is None:
-            return self.queue.waiting_room.has_news or bool(self.inbox)
+            return self.queue.unschedulable.has_work or bool(self._callbacks)
         entry.attempts += 1
         entry.attempt_started = self.clock()
         try:
@@ -77,12 +98,23 @@ class Scheduler:
         except PluginError as error:
             self._state.fail(entry, str(error))
         except Exception as error:
-            # A fault that one pod brings out would otherwise end every restart in the same way.
+            # Crashing would not help: the same pod would bring out the same fault after a restart.
             log.exception("Cannot decide on %s", entry.pod.key)
             if placement := self.placements.assumed.get(entry.pod.uid):
                 self.placements.undo(placement)
             self._state.fail(entry, f"internal error: {error!r}")
         return True
+
+    def idle(self) -> None:
+        """Decide nothing, but keep callbacks and wake-ups from piling up."""
+        self._callbacks.deliver()
+        self.queue.unschedulable.sweep()
+
+    def take_over(self) -> None:
+        """Report on every waiting pod again, since an earlier term's reports may be unwritten."""
+        self.gangs.forget_reports()
+        for entry in [entry for entry in self.pending if entry.state == "unschedulable"]:
+            self.queue.wake(entry, "ForceActivate")
 
     def stand_by(self) -> None:
         """Another replica may nominate from now on, and only the pods' status will say so."""
@@ -95,7 +127,7 @@ class Scheduler:
         """The time on `clock` at which to step again even if nothing has changed."""
         deadlines = self.placements.deadlines
         expiry = deadlines.first_key() if deadlines else None
-        times = (self.queue.next_due(), self.gangs.next_due(), self.inbox.next_due(), expiry)
+        times = (self.queue.next_due(), self.gangs.next_due(), self._callbacks.next_due(), expiry)
         return min((time for time in times if time is not None), default=None)
 
     def drain(self) -> list[Instruction]:
@@ -110,14 +142,30 @@ class Scheduler:
         """Free the pod's room and retry it. Does nothing if it has since been bound or deleted."""
         self.placements.fail(pod.uid, message)
 
+    def bind_abandoned(self, pod: Pod) -> None:
+        """As `bind_failed`, but through no fault of the pod."""
+        if placement := self.placements.assumed.get(pod.uid):
+            self.placements.withdraw(placement)
+
+    def bind_ended(self, pod: Pod) -> None:
+        """Call it after the postBind plugins."""
+        self.cluster.set_attempt_state(pod.uid, None)
+
+    def holding_for_replacement(self, pod: Pod, node_name: str) -> AbstractContextManager[None]:
+        return self._replacement.holding(pod, node_name)
+
+    def on_post(self, rouse: Callable[[], object]) -> None:
+        """Have `rouse` called, on the poster's thread, whenever a plugin posts a callback."""
+        self._callbacks.on_post = rouse
+
     def eviction_failed(self, preemptor: Pod, survivors: Iterable[Pod], message: str) -> None:
         self._preemptions.eviction_failed(preemptor, survivors, message)
 
     def post(self, callback: Callable[[], object]) -> None:
-        self.inbox.post(callback)
+        self._callbacks.post(callback)
 
     def wake(self, plugin: Plugin, after: float) -> None:
-        self.inbox.wake(plugin, after)
+        self._callbacks.wake(plugin, after)
 
     def allow(self, plugin: Plugin, uid: str) -> None:
         self.placements.allow(plugin, uid)
@@ -125,7 +173,7 @@ class Scheduler:
     def reject(self, plugin: Plugin, uid: str, message: str) -> None:
         self.placements.reject(plugin, uid, message)
 
-    def _attempt(self, entry: Entry) -> None:
+    def _attempt(self, entry: QueuedPod) -> None:
         pod = entry.pod
         if pod.unreadable:
             self._state.report(entry, SCHEDULER_ERROR, f"cannot read the pod: {pod.unreadable}")
@@ -137,12 +185,15 @@ class Scheduler:
             pod = replace(pod, nominated_node=held)
         with self.cluster.trial():
             if self.cluster.release(pod.uid):
-                self.cluster.release_tentative(held)
-            decision = decide(entry.profile, self.handover.direct(pod), self.random)
+                self.cluster.release_unpromised(held)
+            decision = decide(entry.profile, self._replacement.direct(pod), self.random)
             if decision.node_name is None:
                 remedy = self._preemptions.remedy(entry, pod, decision.diagnosis)
+            # The trial is about to take it back, and reserve and bind still need it.
+            attempt_state = self.cluster.attempt_states.get(pod.uid)
         if decision.node_name is None:
             self._preemptions.reject(entry, decision.diagnosis, remedy)
         else:
+            self.cluster.set_attempt_state(pod.uid, attempt_state)
             self.placements.start(entry, decision.node_name)
-            self.handover.placed(pod)
+            self._replacement.placed(pod)

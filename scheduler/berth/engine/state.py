@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from berth.cache.cluster import Cluster
-from berth.engine.entry import Entry
+from berth.cache.cluster import ClusterCache
+from berth.cache.holds import HoldReason
 from berth.engine.instructions import Instruction, Report
-from berth.engine.queue import Queue
+from berth.engine.queue.queued_pod import QueuedPod
+from berth.engine.queue.scheduling_queue import SchedulingQueue
 from berth.framework.context import Clock
 from berth.framework.settings import Settings
 from berth.framework.verdicts import SCHEDULER_ERROR, Change
@@ -16,16 +17,16 @@ from berth.model.pod import Pod
 class State:
     """Changes made through it wake the pods that they could help."""
 
-    def __init__(self, settings: Settings, cluster: Cluster, clock: Clock) -> None:
+    def __init__(self, settings: Settings, cluster: ClusterCache, clock: Clock) -> None:
         self.settings = settings
         self.cluster = cluster
         self.clock = clock
-        self.queue = Queue(settings, clock, on_error=self.fail)
+        self.queue = SchedulingQueue(settings, clock, on_error=self.fail)
         self.outbox: list[Instruction] = []
         self.listeners: list[Callable[[Change], None]] = []
 
     def notify(self, change: Change) -> None:
-        self.queue.waiting_room.notify(change)
+        self.queue.unschedulable.notify(change)
         for listener in self.listeners:
             listener(change)
 
@@ -44,34 +45,36 @@ class State:
         if old := self.cluster.remove(uid):
             self.notify(Change(PODS, old, None))
 
-    def hold(self, pod: Pod, node_name: str) -> None:
+    def hold(
+        self, pod: Pod, node_name: str, reason: HoldReason = "nomination", owner: str = ""
+    ) -> None:
         """Hold room for the pod on a node, or nowhere if `node_name` is empty."""
         if self.cluster.holds.node_of(pod.uid) != node_name:
             self.release(pod.uid)
         if node_name:
-            self.cluster.hold(pod, node_name)
+            self.cluster.hold(pod, node_name, reason, owner)
 
     def release(self, uid: str) -> None:
         if old := self.cluster.release(uid):
             self.notify(Change(PODS, old, None))
 
-    def nominees_on(self, node_name: str) -> list[Entry]:
-        entries = self.queue.entries
-        return [entries[p.uid] for p in self.cluster.holders_on(node_name) if p.uid in entries]
+    def nominees_on(self, node_name: str) -> list[QueuedPod]:
+        entries, uids = self.queue.entries, (h.pod.uid for h in self.cluster.holds_on(node_name))
+        return [entries[uid] for uid in uids if uid in entries]
 
     def wake_nominees(self, node_name: str) -> None:
         """Have them check that the room they wait for is still coming."""
         for nominee in self.nominees_on(node_name):
             self.queue.wake(nominee, "NominatedNodeChange")
 
-    def report(self, entry: Entry, reason: str, message: str, nominated_node: str = "") -> None:
+    def report(self, entry: QueuedPod, reason: str, message: str, nominated_node: str = "") -> None:
         entry.follows_status = False
         self.hold(entry.pod, nominated_node)
         self.outbox.append(
             Report(entry.pod, reason, message, nominated_node, entry.attempt_started)
         )
 
-    def fail(self, entry: Entry, message: str) -> None:
+    def fail(self, entry: QueuedPod, message: str) -> None:
         """End an attempt in an error. The pod is tried again after its whole backoff."""
         self.report(entry, SCHEDULER_ERROR, message)
         self.queue.retry(entry, error=True)

@@ -1,1 +1,1 @@
-"""Extension points, profiles and the configuration file."""
+"""The plugin contract, and how a profile runs its plugins."""

@@ -3,33 +3,41 @@
 import inspect
 import math
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
 from berth.cache.nodes import Nodes
-from berth.framework.context import Context
-from berth.framework.plugin import HOOKS, MAX_SCORE, Arguments, Plugin
+from berth.framework.context import Context, profile_of
+from berth.framework.explaining import Obstacle
+from berth.framework.groups import Membership
+from berth.framework.plugin import ALL_HOOKS, MAX_SCORE, Arguments, Plugin, VictimRule
 from berth.framework.verdicts import NoRemedy, Preemption, Refusal, Rejection, Wait
+from berth.model.groups import GroupSpec
 from berth.model.meta import InputError, Kind
 from berth.model.pod import Pod
 
 _ASYNC_HOOKS = ("pre_bind", "bind", "post_bind")
-_METHODS = (*HOOKS.values(), "normalize", "unreserve", "wakes", "register_handlers")
+_METHODS = (*ALL_HOOKS.values(), "normalize", "unreserve", "wakes", "register_handlers")
+
+
+def is_built_in(kind: type[Plugin]) -> bool:
+    return kind.__module__.startswith("berth.")
 
 
 def start_plugin(kind: type[Plugin], args: Arguments | None, context: Context) -> Plugin:
-    if kind.__module__.startswith("berth."):
-        return kind(args, context)
     try:
         plugin = kind(args, context)
         _check_definition(plugin)
+        context._start_indexes(plugin)
     except Exception as error:
         cause = _located(error, kind) or error
         raise InputError(f"The plugin {kind.name} failed to start: {cause}") from error
-    for hook, check in _CHECKS.items():
+    # Checking costs time on every pod, and the built-in plugins have their tests.
+    for hook, check in () if is_built_in(kind) else _CHECKS.items():
         setattr(plugin, hook, _checked(plugin, getattr(plugin, hook), check))
     return plugin
 
@@ -42,6 +50,10 @@ def _check_definition(plugin: Plugin) -> None:
     watches: object = plugin.watches
     if not (isinstance(watches, tuple | list) and all(isinstance(k, Kind) for k in watches)):
         raise TypeError("its watches must be a tuple of kinds from berth.custom_resource")
+    if plugin.rechecks not in ("always", "on change", "never"):
+        raise TypeError('its rechecks must be "always", "on change" or "never"')
+    if plugin.implements("group") and type(plugin).group_spec is Plugin.group_spec:
+        raise TypeError("it has group_membership, so it needs group_spec too")
     for name in _METHODS:
         wanted = name in _ASYNC_HOOKS
         if inspect.iscoroutinefunction(getattr(plugin, name)) != wanted:
@@ -55,6 +67,8 @@ def _checked(
         try:
             return check(hook(*args), plugin.context, *args)
         except Exception as error:
+            if isinstance(error, ValueError) and check is _group_spec:
+                raise  # It says why the gang waits.
             if located := _located(error, type(plugin)):
                 raise RuntimeError(located) from error
             raise
@@ -117,7 +131,8 @@ def _rejections(answer: object, _: Context, __: Pod, nodes: Nodes) -> list[Rejec
         ruled_out, final = (one_for_each(mask, nodes) for mask in each[1:])
         if ruled_out.dtype != np.bool_ or final.dtype != np.bool_:
             raise TypeError("the masks of a Rejection must be boolean")
-        checked.append(Rejection(each.reason, ruled_out, final))
+        hash(each.evidence)
+        checked.append(each.on(ruled_out, final))
     return checked
 
 
@@ -136,12 +151,45 @@ def _raw_scores(answer: Any, _: Context, __: Pod, nodes: Nodes) -> object:
 def _remedy(answer: object, context: Context, *_: object) -> object:
     if not isinstance(answer, Preemption):
         return _one_of(Preemption, NoRemedy)(answer)
-    if context.cluster.nodes.position(answer.node_name) is None:
+    cluster = profile_of(context).cluster
+    if cluster.nodes.position(answer.node_name) is None:
         raise ValueError(f"there is no node {answer.node_name!r} to preempt on")
-    if any(victim.uid not in context.cluster.pods for victim in answer.victims):
+    if any(victim.uid not in cluster.pods for victim in answer.victims):
         raise ValueError("every victim must be a pod that is on a node")
-    victims = {victim.uid: context.cluster.pods[victim.uid] for victim in answer.victims}
+    victims = {victim.uid: cluster.pods[victim.uid] for victim in answer.victims}
     return Preemption(answer.node_name, tuple(victims.values()))
+
+
+def _needs(answer: object, *_: object) -> object:
+    if not (
+        isinstance(answer, Mapping) and all(isinstance(n, int) and n > 0 for n in answer.values())
+    ):
+        raise TypeError(f"it must return positive whole amounts by resource, not {answer!r}")
+    return answer
+
+
+def _membership(answer: Any, *_: object) -> object:
+    if _one_of(Membership)(answer) and not (answer.name and isinstance(answer.name, str)):
+        raise TypeError(f"a gang needs a name, not as in {answer!r}")
+    hash(answer)
+    return answer
+
+
+def _group_spec(answer: object, *_: object) -> object:
+    if not isinstance(answer, GroupSpec):
+        raise TypeError(f"it must return a GroupSpec, not {answer!r}")
+    return answer
+
+
+def _obstacles(answer: Any, _: Context, __: Pod, nodes: Nodes, ___: Rejection) -> object:
+    obstacles = list(answer)
+    if not all(isinstance(each, Obstacle) for each in obstacles):
+        raise TypeError("it must yield only Obstacle")
+    return [replace(each, nodes=one_for_each(each.nodes, nodes).astype(bool)) for each in obstacles]
+
+
+def _violations(answer: Any, _: Context, __: Pod, nodes: Nodes) -> object:
+    return [each._replace(counts=one_for_each(each.counts, nodes).astype(int)) for each in answer]
 
 
 _CHECKS: dict[str, Callable[..., Any]] = {
@@ -155,4 +203,11 @@ _CHECKS: dict[str, Callable[..., Any]] = {
     "normalize": _scores,
     "reserve": _one_of(Refusal),
     "permit": _one_of(Refusal, Wait),
+    "resource_needs": _needs,
+    "victim_rule": _one_of(VictimRule),
+    "group_membership": _membership,
+    "group_spec": _group_spec,
+    "explain_rejection": _obstacles,
+    "rule_violations": _violations,
+    "rule_costs": _violations,
 }

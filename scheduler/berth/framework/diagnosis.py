@@ -1,7 +1,7 @@
 """Which nodes a pod was refused by, and why."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -40,6 +40,11 @@ class Diagnosis:
             self.fitting &= ~rejection.nodes
             self.findings.append(Finding(plugin, rejection))
 
+    def adopt(self, row: int, findings: Iterable[Finding]) -> None:
+        """Add what was found on one node, when it was filtered by itself."""
+        for plugin, rejection in findings:
+            self.reject(plugin, rejection.on(self.nodes.rows == row, bool(np.any(rejection.final))))
+
     def refuse(self, plugin: "Plugin", refusal: Refusal) -> None:
         self.refusal = refusal
         self.fitting = self.nodes.mask(False)
@@ -55,7 +60,7 @@ class Diagnosis:
                 open_to_plugin = undecided
             decided = rejection.nodes & open_to_plugin
             if decided.any() or self.refusal is not None:
-                yield Finding(plugin, rejection._replace(nodes=decided))
+                yield Finding(plugin, rejection.on(decided))
                 undecided = undecided & ~decided
             previous = plugin
 

@@ -53,7 +53,7 @@ def _filter_decorator(
         raise TypeError('a filter needs a reason, as in @berth.node_filter("were too old")')
 
     def decorate(function: Callable[..., Any]) -> type[Plugin]:
-        class Filter(_FunctionPlugin):
+        class FunctionFilter(_FunctionPlugin):
             def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Rejection]:
                 allowed = self.evaluate(function, pod, nodes, node_by_node)
                 if allowed.size and allowed.dtype != np.bool_:
@@ -62,13 +62,13 @@ def _filter_decorator(
                     f"node(s) {reason.removeprefix('node(s) ')}", np.logical_not(allowed)
                 )
 
-        return _named_after(function, Filter)
+        return _named_after(function, FunctionFilter)
 
     return decorate
 
 
 def _score_plugin(function: Callable[..., Any], *, node_by_node: bool) -> type[Plugin]:
-    class Score(_FunctionPlugin):
+    class FunctionScore(_FunctionPlugin):
         def score(self, pod: Pod, nodes: Nodes) -> Ints | int:
             numbers = self.evaluate(function, pod, nodes, node_by_node)
             if numbers.dtype.kind not in "biuf" or not np.isfinite(numbers).all():
@@ -79,7 +79,7 @@ def _score_plugin(function: Callable[..., Any], *, node_by_node: bool) -> type[P
             scores: Ints = np.rint(above_least / span * MAX_SCORE).astype(np.int64)
             return scores
 
-    return _named_after(function, Score)
+    return _named_after(function, FunctionScore)
 
 
 class _FunctionPlugin(Plugin):

@@ -2,7 +2,9 @@
 
 from collections.abc import Hashable, Iterator
 
+from berth.cache.index import Index
 from berth.cache.nodes import Nodes
+from berth.framework.context import profile_of
 from berth.framework.plugin import Plugin, Wakes
 from berth.framework.verdicts import Change, Refusal, Rejection
 from berth.model.kinds import PODS
@@ -12,18 +14,18 @@ from berth.model.pod import Pod
 class Guard(Plugin):
     """Never guess: neither about a pod's needs nor about the room left on a node."""
 
-    rechecks = True
+    rechecks = "on change"
+    unreadable = Index(lambda pod: ["pods"] if pod.unreadable else None)
 
     def pre_filter(self, pod: Pod) -> Refusal | None:
         if pod.unsupported:
             return Refusal(f"Berth does not support {pod.unsupported}; use another scheduler")
-        return None if self.context.cluster.nodes else Refusal("there are no nodes")
+        return None if profile_of(self.context).cluster.nodes else Refusal("there are no nodes")
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Rejection]:
-        cluster = self.context.cluster
-        if cluster.unreadable_pods:
-            counts = nodes.take(cluster.unreadable_pods.column(cluster.table.length))
-            yield Rejection("node(s) had a pod that Berth cannot read", counts > 0)
+        if self.unreadable.total("pods"):
+            closed = self.unreadable.count("pods", nodes) > 0
+            yield Rejection("node(s) had a pod that Berth cannot read", closed)
 
     def wakes(self, change: Change) -> Wakes:
         was_unreadable = change.kind is PODS and change.old is not None and change.old.unreadable

@@ -1,17 +1,21 @@
 """The extension points. A plugin takes part in each one whose method it defines."""
 
-from collections.abc import Callable, Hashable, Iterable
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import msgspec
 
 from berth.cache.arrays import Ints
 from berth.cache.nodes import Nodes
 from berth.framework.cluster_api import ClusterApi
+from berth.framework.explaining import Obstacle, Violation
+from berth.framework.groups import Membership
 from berth.framework.verdicts import Change, NoRemedy, Preemption, Refusal, Rejection, Wait
-from berth.model.kinds import NODES
+from berth.model.groups import GroupSpec
+from berth.model.kinds import NODES, PODS
 from berth.model.meta import Kind
 from berth.model.pod import Pod
+from berth.model.quantity import Amounts
 
 if TYPE_CHECKING:
     from berth.framework.context import Context
@@ -35,12 +39,31 @@ HOOKS = {
 }
 """Each extension point, as the config file names it, with its method."""
 
+OWN_HOOKS = {"needs": "resource_needs", "victimRule": "victim_rule", "group": "group_membership"}
+"""The points that kube-scheduler lacks. They come with their plugin, and no file names them."""
+
+ALL_HOOKS = HOOKS | OWN_HOOKS
+
 Wakes = bool | Callable[[Pod], bool]
 """Which of the pods that a plugin rejected to try again: all, none, or those that pass a test."""
 
 
 class Arguments(msgspec.Struct, rename="camel", frozen=True, forbid_unknown_fields=True):
     """A plugin's `pluginConfig` arguments. Raise ValueError in `__post_init__` to refuse them."""
+
+
+class VictimRule:
+    """A limit on one pod's victims that no priority overrides."""
+
+    reason = "node(s) had victims that a plugin protects"
+
+    def protected(self, pods: Sequence[Pod]) -> Collection[str]:
+        """The UIDs of those on one node that must stay, were `pods` evicted from last to first."""
+        raise NotImplementedError
+
+    def narrow(self, evictable: Ints, nodes: Nodes, resource: str, below_priority: int) -> Ints:
+        """Lower a bound on what evictions could free on each node, to spare the search some."""
+        return evictable
 
 
 class Plugin:
@@ -61,8 +84,11 @@ class Plugin:
     reports_every_reason: ClassVar[bool] = False
     """Whether a node counts under each of the filter's reasons, or only under the first."""
 
-    rechecks: ClassVar[bool] = False
-    """Whether the filter runs again just before binding, if the cluster has changed."""
+    rechecks: ClassVar[Literal["always", "on change", "never"]] = "always"
+    """When preFilter and filter run again before binding. "on change" is a change to the cache."""
+
+    rebalance_reason: ClassVar[str] = ""
+    """What `berth rebalance` calls the plugin's violations. It defaults to the plugin's name."""
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -74,7 +100,7 @@ class Plugin:
 
     @classmethod
     def implements(cls, point: str) -> bool:
-        return getattr(cls, HOOKS[point]) is not getattr(Plugin, HOOKS[point])
+        return getattr(cls, ALL_HOOKS[point]) is not getattr(Plugin, ALL_HOOKS[point])
 
     def sort_key(self, pod: Pod, queued_at: float) -> tuple[float, ...]:
         """Pods with lower keys are tried first."""
@@ -109,7 +135,7 @@ class Plugin:
         return scores
 
     def reserve(self, pod: Pod, node_name: str) -> Refusal | None:
-        """Claim what the pod needs on its node, before the next pod is tried."""
+        """Claim what the pod needs on its node. A gang's trials call it too, and undo it."""
         raise NotImplementedError
 
     def unreserve(self, pod: Pod, node_name: str) -> None:
@@ -131,6 +157,45 @@ class Plugin:
         """Learn that the pod is bound."""
         raise NotImplementedError
 
+    def resource_needs(self, pod: Pod) -> Amounts:
+        """For a filter that only compares amounts, what must be available on a node.
+
+        Preemption and gangs then apply the filter by arithmetic, without running it.
+        """
+        raise NotImplementedError
+
+    def victim_rule(self, pod: Pod) -> VictimRule | None:
+        """Limit what any search may evict for this pod."""
+        raise NotImplementedError
+
+    def evictable_amounts(self, pod: Pod, nodes: Nodes, resource: str) -> Ints | int:
+        """At most what `post_filter` may evict on each node, whatever its priority."""
+        return 0
+
+    def group_membership(self, pod: Pod) -> Membership | None:
+        """Name the pod's gang. It may read only the pod, which can be any scheduler's."""
+        raise NotImplementedError
+
+    def group_spec(self, namespace: str, name: str, settings: Collection[Any]) -> GroupSpec:
+        """What a gang asks for, given its members' distinct settings. ValueError makes it wait."""
+        raise NotImplementedError
+
+    def explain_rejection(self, pod: Pod, nodes: Nodes, rejection: Rejection) -> Iterable[Obstacle]:
+        """Break a rejection down. The nodes that no obstacle covers keep its reason."""
+        return ()
+
+    def explain_without(self, pod: Pod, kinds: Collection[Kind[Any]]) -> bool | str:
+        """Whether the verdict stands when these kinds cannot be read, or the part that lapses."""
+        return not any(kind in kinds for kind in self.watches)
+
+    def rule_violations(self, pod: Pod, nodes: Nodes) -> Iterable[Violation]:
+        """How far the running replicas of `pod` on each node break the plugin's rules."""
+        return ()
+
+    def rule_costs(self, pod: Pod, nodes: Nodes) -> Iterable[Violation]:
+        """The same for a pod that has been taken off `pod.node_name`, were it on each node."""
+        return self.rule_violations(pod, nodes)
+
     def register_handlers(self, registry: Any) -> None:
         """Add Kopf handlers to this `kopf.OperatorRegistry`. Only `berth run` calls it.
 
@@ -142,7 +207,9 @@ class Plugin:
 
         A needless yes costs an attempt; a wrong no leaves a pod waiting for minutes.
         """
-        return change.kind is NODES or change.kind in self.watches or bool(change.vacated_node)
+        if change.kind is PODS:
+            return bool(change.vacated_node) or self.context._refiled(change.new)
+        return change.kind is NODES or change.kind in self.watches
 
     def likeness(self, pod: Pod) -> Hashable:
         """All that this plugin's verdicts read from the pod.

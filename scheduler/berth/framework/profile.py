@@ -1,21 +1,22 @@
 """One scheduler name's plugins, and how they are run."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
-from berth.cache.arrays import Ints
+from berth.cache.arrays import Ints, Mask
 from berth.cache.nodes import Nodes
 from berth.framework.checking import start_plugin
 from berth.framework.context import Context, Host
 from berth.framework.diagnosis import Diagnosis
 from berth.framework.guard import Guard
-from berth.framework.plugin import HOOKS, Plugin
+from berth.framework.plugin import ALL_HOOKS, Plugin
 from berth.framework.settings import ProfileSettings
 from berth.framework.verdicts import PluginError, Refusal, Rejection
+from berth.model.meta import Kind
 from berth.model.pod import Pod
 
 T = TypeVar("T")
@@ -36,24 +37,36 @@ class Profile:
         self.name = settings.scheduler_name
         self.weights = settings.weights
         self.cluster = host.cluster
+        self.groups = host.groups
         self.seconds_spent: dict[tuple[str, str], float] = defaultdict(float)
         """By extension point and plugin."""
         self.remedies_sought = 0
-        self._clock = host.clock
+        self.clock = host.clock
         self.plugins: dict[str, Plugin] = {}
+        self.watches: dict[str, Collection[Kind[Any]]] = {}
+        """By plugin, known before it starts, since it may read objects as it does."""
         self.at: dict[str, list[Plugin]] = {}
-        for point in HOOKS:
+        self._asking: list[Plugin] = []
+        for point in ALL_HOOKS:
             guards = (Guard,) if Guard.implements(point) else ()
             kinds = (*guards, *settings.plugins.get(point, ()))
             for kind in kinds:
                 if kind.name not in self.plugins:
                     args, context = settings.args.get(kind.name), Context(host, self, kind.name)
-                    self.plugins[kind.name] = start_plugin(kind, args, context)
+                    self.watches[kind.name] = kind.watches
+                    self.plugins[kind.name] = plugin = start_plugin(kind, args, context)
+                    self.watches[kind.name] = plugin.watches
             self.at[point] = [self.plugins[kind.name] for kind in kinds]
+        self.rechecked: dict[str, set[Plugin]] = defaultdict(set)
+        """The preFilter and filter plugins, by their `rechecks`."""
+        for plugin in (*self.at["preFilter"], *self.at["filter"]):
+            self.rechecked[plugin.rechecks].add(plugin)
+        self.guard = self.plugins[Guard.name]
+        self.groups.follow(self)
 
     def call(self, point: str, plugin: Plugin, hook: Callable[..., T], *args: Any) -> T:
         """The one way in to a plugin's synchronous hooks."""
-        started = self._clock()
+        started = self.clock()
         try:
             return hook(*args)
         except PluginError:
@@ -61,20 +74,21 @@ class Profile:
         except Exception as error:
             raise PluginError(point, plugin.name, error) from error
         finally:
-            self.seconds_spent[point, plugin.name] += self._clock() - started
+            self.seconds_spent[point, plugin.name] += self.clock() - started
 
-    def pre_filter(self, pod: Pod, nodes: Nodes) -> Diagnosis:
+    def pre_filter(
+        self, pod: Pod, nodes: Nodes, plugins: Sequence[Plugin] | None = None
+    ) -> Diagnosis:
+        """Begin an attempt, with no state left from an earlier one."""
+        self.cluster.set_attempt_state(pod.uid, None)
         diagnosis = Diagnosis(nodes)
-        for plugin in self.at["preFilter"]:
+        for plugin in self.at["preFilter"] if plugins is None else plugins:
             verdict = self.call("preFilter", plugin, plugin.pre_filter, pod)
             if isinstance(verdict, Refusal):
                 diagnosis.refuse(plugin, verdict)
                 break
             if verdict is not None:
-                others = nodes.mask(True)
-                others[[at for at in map(nodes.position, verdict) if at is not None]] = False
-                reason = f"node(s) didn't satisfy plugin(s) [{plugin.name}]"
-                diagnosis.reject(plugin, Rejection(reason, others))
+                diagnosis.reject(plugin, outside_of(plugin, verdict, nodes))
         return diagnosis
 
     def filter(
@@ -82,19 +96,42 @@ class Profile:
     ) -> Diagnosis:
         """Add the verdicts of `plugins`, or else of every filter, to `diagnosis`."""
         for plugin in self.at["filter"] if plugins is None else plugins:
-            self.call("filter", plugin, _apply_filter, plugin, pod, diagnosis)
+            if self.cluster.holds:
+                self._filter_beside_holders(plugin, pod, diagnosis)
+            else:
+                self.call("filter", plugin, _apply_filter, plugin, pod, diagnosis)
         return diagnosis
 
     def check(self, pod: Pod, node: Nodes, plugins: Sequence[Plugin] | None = None) -> Diagnosis:
         """Filter a single node, both as it is and as it will be once its holders arrive."""
+        plugins = self.at["filter"] if plugins is None else plugins
         if holders := self.cluster.holds.against(pod, int(node.rows[0])):
-            with self.cluster.trial():
-                for holder in holders:
-                    self.cluster.place(holder)
-                diagnosis = self.filter(pod, Diagnosis(node), plugins)
+            diagnosis = self._filter_with(holders, pod, node, plugins)
             if diagnosis.findings:
                 return diagnosis
-        return self.filter(pod, Diagnosis(node), plugins)
+        return self._filter_as_is(pod, node, plugins)
+
+    def fitting_for_others(
+        self, asking: Plugin, pod: Pod, nodes: Nodes, arriving: Iterable[Pod]
+    ) -> Mask:
+        """Plugins that are asking are left out, or two of them would ask each other for ever."""
+        self._asking.append(asking)
+        try:
+            others = [each for each in self.at["filter"] if each not in self._asking]
+            with self.cluster.trial():
+                for other in arriving:
+                    self.cluster.place(other)
+                return self.filter(pod, Diagnosis(nodes), others).fitting
+        finally:
+            self._asking.pop()
+
+    def needs(self, pod: Pod) -> dict[str, int]:
+        """What the filters that only compare amounts want available on a node."""
+        needs: dict[str, int] = {}
+        for plugin in self.at["needs"]:
+            for resource, amount in self.call("filter", plugin, plugin.resource_needs, pod).items():
+                needs[resource] = max(amount, needs.get(resource, 0))
+        return needs
 
     def rank(self, pod: Pod, nodes: Nodes) -> Ranking:
         for plugin in self.at["preScore"]:
@@ -103,6 +140,45 @@ class Profile:
         for plugin in self.at["score"]:
             self.call("score", plugin, _apply_score, plugin, self.weights, pod, ranking)
         return ranking
+
+    def _filter_beside_holders(self, plugin: Plugin, pod: Pod, diagnosis: Diagnosis) -> None:
+        """A held node gets a trial only if its holders count under a key that the filter read."""
+        cluster, rows = self.cluster, set[int]()
+        enclosing, cluster.contested = cluster.contested, rows
+        try:
+            self.call("filter", plugin, _apply_filter, plugin, pod, diagnosis)
+        finally:
+            cluster.contested = enclosing
+        nodes = diagnosis.nodes
+        for at in (
+            np.flatnonzero(diagnosis.fitting & np.isin(nodes.rows, list(rows))) if rows else ()
+        ):
+            row = int(nodes.rows[at])
+            if holders := cluster.holds.against(pod, row):
+                diagnosis.adopt(
+                    row, self._filter_with(holders, pod, nodes.only(int(at)), [plugin]).findings
+                )
+
+    def _filter_with(
+        self, holders: list[Pod], pod: Pod, node: Nodes, plugins: Sequence[Plugin]
+    ) -> Diagnosis:
+        with self.cluster.trial():
+            for holder in holders:
+                self.cluster.place(holder)
+            return self._filter_as_is(pod, node, plugins)
+
+    def _filter_as_is(self, pod: Pod, nodes: Nodes, plugins: Sequence[Plugin]) -> Diagnosis:
+        diagnosis = Diagnosis(nodes)
+        for plugin in plugins:
+            self.call("filter", plugin, _apply_filter, plugin, pod, diagnosis)
+        return diagnosis
+
+
+def outside_of(plugin: Plugin, names: Iterable[str], nodes: Nodes) -> Rejection:
+    """Of the nodes that a preFilter plugin has not named."""
+    others = nodes.mask(True)
+    others[[at for at in map(nodes.position, names) if at is not None]] = False
+    return Rejection(f"node(s) didn't satisfy plugin(s) [{plugin.name}]", others)
 
 
 def _apply_filter(plugin: Plugin, pod: Pod, diagnosis: Diagnosis) -> None:

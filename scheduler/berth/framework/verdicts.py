@@ -1,9 +1,11 @@
 """What plugins answer, and what they are told of changes."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 from berth.cache.arrays import Mask
+from berth.framework.explaining import Fix
 from berth.model.kinds import NODES, PODS
 from berth.model.meta import Kind
 from berth.model.pod import Pod
@@ -13,14 +15,39 @@ UNSCHEDULABLE = "Unschedulable"
 SCHEDULER_ERROR = "SchedulerError"
 
 
-class Rejection(NamedTuple):
-    """A filter's reason for ruling out some nodes."""
-
+class _RuledOut(NamedTuple):
     reason: str
     nodes: Mask
     """True for each node that is ruled out."""
     final: Mask | bool = True
     """True where evicting pods cannot help."""
+
+
+class Rejection(_RuledOut):
+    """A filter's reason for ruling out some nodes. It unpacks as (reason, nodes, final)."""
+
+    code: str = ""
+    """Which of the plugin's rules is broken."""
+    evidence: Any = None
+    """What it is broken by, such as the port that is taken. It must be hashable."""
+
+    def __new__(
+        cls,
+        reason: str,
+        nodes: Mask,
+        final: Mask | bool = True,
+        *,
+        code: str = "",
+        evidence: Hashable = None,
+    ) -> "Rejection":
+        self = tuple.__new__(cls, (reason, nodes, final))
+        self.code, self.evidence = code, evidence
+        return self
+
+    def on(self, nodes: Mask, final: Mask | bool | None = None) -> "Rejection":
+        """The same rejection, of other nodes."""
+        final = self.final if final is None else final
+        return Rejection(self.reason, nodes, final, code=self.code, evidence=self.evidence)
 
 
 @dataclass(frozen=True)
@@ -33,6 +60,12 @@ class Refusal:
     """False if evicting pods might help."""
     retry_after: float | None = None
     """Seconds after which to try again even if nothing changes."""
+    _: KW_ONLY
+    code: str = ""
+    """Of the refusals that share one, `berth explain` shows the first."""
+    evidence: tuple[str, ...] = ()
+    """Lines that `berth explain` shows below the message."""
+    fixes: tuple[Fix, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -51,6 +84,9 @@ class NoRemedy:
     message: str
     keep_nomination: bool = False
     retry_after: float | None = None
+    _: KW_ONLY
+    evidence: str = ""
+    """What `berth explain` says in place of the message."""
 
 
 @dataclass(frozen=True, slots=True)

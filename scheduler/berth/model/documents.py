@@ -124,3 +124,12 @@ def _describe(error: yaml.MarkedYAMLError) -> str:
         text += f" ({error.context} from line {start.line + 1})"
     words = f"{error.problem} {error.context}"
     return " ".join([f"{text}.", *(hint for sign, hint in _HINTS.items() if sign in words)])
+
+
+def without_nulls(value: Any) -> Any:
+    """As for the API server, a null is the same as no value."""
+    if isinstance(value, dict):
+        return {key: without_nulls(each) for key, each in value.items() if each is not None}
+    if isinstance(value, list):
+        return [without_nulls(each) for each in value if each is not None]
+    return value

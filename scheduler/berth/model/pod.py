@@ -5,9 +5,9 @@ from typing import NamedTuple
 import msgspec
 
 from berth.model.meta import Labels, OwnerReference
-from berth.model.pod_object import Condition
-from berth.model.quantity import Amounts
-from berth.model.selectors import NodeAffinityRules, Selector
+from berth.model.pod_object import Condition, Container
+from berth.model.quantity import Amounts, to_amount
+from berth.model.selectors import NodeAffinityRules, NodeSelector
 from berth.model.taints import Toleration
 from berth.model.topology import NO_RULES, AffinityRules, SpreadConstraint
 from berth.model.volumes import Volume
@@ -22,6 +22,12 @@ class HostPort(NamedTuple):
     protocol: str
     port: int
     address: str
+
+
+class PodContainer(NamedTuple):
+    name: str
+    image: str
+    requests: Amounts
 
 
 class Pod(msgspec.Struct, frozen=True, gc=False, kw_only=True):
@@ -47,11 +53,16 @@ class Pod(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     footprint: tuple[tuple[str, int], ...] = (("pods", 1),)
     images: tuple[str, ...] = ()
     host_ports: tuple[HostPort, ...] = ()
+    container_specs: tuple[tuple[Container, ...], tuple[Container, ...]] = ((), ())
+    """The containers and the init containers, which few plugins need parsed."""
     volumes: tuple[Volume, ...] = ()
-    local_storage: bool = False
+    storage: tuple[Volume, ...] = ()
+    """The volumes that bear on placement: claims and inline disks."""
     tolerations: tuple[Toleration, ...] = ()
-    node_selector: Selector = Selector()
+    node_selector: Labels = {}
     node_affinity: NodeAffinityRules = NodeAffinityRules()
+    required_nodes: NodeSelector | None = None
+    """The node selector and the required node affinity in one."""
     affinity: AffinityRules = NO_RULES
     anti_affinity: AffinityRules = NO_RULES
     spread: tuple[SpreadConstraint, ...] = ()
@@ -76,6 +87,22 @@ class Pod(msgspec.Struct, frozen=True, gc=False, kw_only=True):
         return f"{self.namespace}/{self.name}"
 
     @property
+    def containers(self) -> tuple[PodContainer, ...]:
+        return tuple(map(_parsed, self.container_specs[0]))
+
+    @property
+    def init_containers(self) -> tuple[PodContainer, ...]:
+        return tuple(map(_parsed, self.container_specs[1]))
+
+    @property
+    def demand(self) -> Amounts:
+        """Its requests, and the one pod slot that it takes."""
+        return {"pods": 1, **self.requests}
+
+    def amount(self, resource: str) -> int:
+        return 1 if resource == "pods" else self.requests.get(resource, 0)
+
+    @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
 
@@ -84,3 +111,9 @@ class Pod(msgspec.Struct, frozen=True, gc=False, kw_only=True):
         """Whether it is a DaemonSet's pod or a static one, which stays as long as its node."""
         owner_kind = self.owner.kind if self.owner else ""
         return owner_kind in ("DaemonSet", "Node") or _MIRROR in self.annotations
+
+
+def _parsed(container: Container) -> PodContainer:
+    written = container.resources.requests if container.resources else {}
+    requests = {resource: to_amount(resource, quantity) for resource, quantity in written.items()}
+    return PodContainer(container.name, container.image, requests)

@@ -1,6 +1,7 @@
 """A pod as the API server sends it."""
 
 from datetime import datetime
+from typing import Any
 
 import msgspec
 
@@ -90,3 +91,9 @@ class PodStatus(Wire, frozen=True):
 class PodObject(ApiObject, frozen=True):
     spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()
+
+
+def containers_of(spec: dict[str, Any]) -> list[dict[str, Any]]:
+    """Those of a spec as it stands in a manifest, where any value can be null."""
+    both = (*(spec.get("containers") or ()), *(spec.get("initContainers") or ()))
+    return [each for each in both if each is not None]

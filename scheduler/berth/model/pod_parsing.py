@@ -12,12 +12,14 @@ from berth.model.meta import ApiObject, Labels, Wire
 from berth.model.pod import ANY_ADDRESS, HostPort, Pod
 from berth.model.pod_object import ContainerStatus, PodObject, PodSpec
 from berth.model.requests import pod_requests
-from berth.model.selectors import Selector
+from berth.model.selectors import narrowed
 from berth.model.taints import TOLERATION_OPERATORS
 
 T = TypeVar("T")
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_TOKEN_VOLUME = "kube-api-access-"
+"""Every pod has one under a name of its own, which would keep replicas from sharing volumes."""
 
 _templates: LRUCache[bytes, Pod] = LRUCache(8192)
 _shared: LRUCache[Hashable, Any] = LRUCache(32768)
@@ -31,6 +33,7 @@ def parse_pod(wire: PodObject) -> Pod:
     ready = conditions.get("Ready")
     resize = conditions.get("PodResizePending")
     owner = meta.controller
+    volumes = tuple(each for each in wire.spec.volumes if not each.name.startswith(_TOKEN_VOLUME))
     return replace(
         _template(
             meta.namespace,
@@ -47,8 +50,8 @@ def parse_pod(wire: PodObject) -> Pod:
         owner=owner and _share(owner, owner),
         created=meta.creation_timestamp.timestamp() if meta.creation_timestamp else 0.0,
         terminating=meta.deletion_timestamp is not None,
-        volumes=tuple(volume for volume in wire.spec.volumes if volume.affects_placement),
-        local_storage=any(volume.is_local for volume in wire.spec.volumes),
+        volumes=volumes and _share(msgspec.json.encode(volumes), volumes),
+        storage=volumes and tuple(volume for volume in volumes if volume.affects_placement),
         node_name=sys.intern(wire.spec.node_name),
         nominated_node=status.nominated_node_name,
         phase=sys.intern(status.phase),
@@ -100,7 +103,11 @@ def _template(
         try:
             real, for_scoring, footprint = pod_requests(spec, statuses, resize_infeasible)
             template = replace(
-                template, requests=real, scoring_requests=for_scoring, footprint=footprint
+                template,
+                requests=real,
+                scoring_requests=for_scoring,
+                footprint=footprint,
+                container_specs=(spec.containers, spec.init_containers),
             )
         except ValueError as error:
             template = replace(template, unreadable=str(error))
@@ -124,8 +131,9 @@ def _parse_rules(namespace: str, spec: PodSpec) -> Pod:
             if port.host_port > 0
         ),
         tolerations=_share(spec.tolerations, spec.tolerations),
-        node_selector=Selector.of(spec.node_selector),
+        node_selector=spec.node_selector,
         node_affinity=spec.affinity.node_affinity,
+        required_nodes=narrowed(spec.affinity.node_affinity.required, spec.node_selector),
         affinity=spec.affinity.pod_affinity.parse(namespace),
         anti_affinity=spec.affinity.pod_anti_affinity.parse(namespace),
         spread=tuple(constraint.parse() for constraint in spec.topology_spread_constraints),

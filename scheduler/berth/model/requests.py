@@ -53,6 +53,10 @@ def pod_requests(
     return Requests(asked, for_scoring, (("pods", 1), *asked.items(), *scored))
 
 
+def shortage_of(resource: str) -> str:
+    return "Too many pods" if resource == "pods" else f"Insufficient {resource}"
+
+
 def is_extended(resource: str) -> bool:
     return "/" in resource and "kubernetes.io/" not in resource
 

@@ -99,6 +99,19 @@ class NodeSelector(Wire, frozen=True):
         return self.node_selector_terms or ()
 
 
+def narrowed(selector: NodeSelector | None, labels: Labels) -> NodeSelector | None:
+    """The nodes that match `selector`, if there is one, and have all of `labels`."""
+    if not labels:
+        return selector
+    added = Selector.of(labels).requirements
+    if selector is None:
+        return NodeSelector((NodeSelectorTerm(added),))
+    terms = (term for term in selector.terms if term.match_expressions or term.match_fields)
+    return NodeSelector(
+        tuple(NodeSelectorTerm(added + t.match_expressions, t.match_fields) for t in terms)
+    )
+
+
 class NodePreference(Wire, frozen=True):
     weight: int
     preference: NodeSelectorTerm = NodeSelectorTerm()

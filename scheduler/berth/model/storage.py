@@ -12,33 +12,33 @@ _CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _MAX_BYTES = 2**63 - 1
 
-Area = tuple[Selector, ...]
+Topology = tuple[Selector, ...]
 """The nodes whose labels match any one of these."""
 
-EVERYWHERE: Area = (Selector(),)
+EVERYWHERE: Topology = (Selector(),)
 
 
-def covers(area: Area, labels: Labels) -> bool:
-    return any(selector.matches(labels) for selector in area)
+def covers(topology: Topology, labels: Labels) -> bool:
+    return any(selector.matches(labels) for selector in topology)
 
 
 def _bytes(quantity: Quantity) -> int:
     return min(to_amount("storage", quantity), _MAX_BYTES)
 
 
-class _Storage(Wire, frozen=True):
+class _StorageAmount(Wire, frozen=True):
     storage: Quantity = 0
 
     def __post_init__(self) -> None:
         _bytes(self.storage)
 
 
-class _Status(Wire, frozen=True):
+class _Phase(Wire, frozen=True):
     phase: str = ""
 
 
 class _ClaimResources(Wire, frozen=True):
-    requests: _Storage = _Storage()
+    requests: _StorageAmount = _StorageAmount()
 
 
 class _ClaimSpec(Wire, frozen=True):
@@ -53,7 +53,7 @@ class _ClaimSpec(Wire, frozen=True):
 
 class Claim(ApiObject, frozen=True):
     spec: _ClaimSpec = _ClaimSpec()
-    status: _Status = _Status()
+    status: _Phase = _Phase()
 
     @property
     def class_name(self) -> str:
@@ -64,7 +64,7 @@ class Claim(ApiObject, frozen=True):
         return _bytes(self.spec.resources.requests.storage)
 
     @property
-    def flavour(self) -> tuple[str, str]:
+    def mode_and_attributes(self) -> tuple[str, str]:
         """What a volume must equal, beside the class."""
         return self.spec.volume_mode, self.spec.volume_attributes_class_name or ""
 
@@ -96,7 +96,7 @@ class _VolumeAffinity(Wire, frozen=True):
 
 class _VolumeSpec(InTreeSources, frozen=True):
     access_modes: tuple[str, ...] = ()
-    capacity: _Storage = _Storage()
+    capacity: _StorageAmount = _StorageAmount()
     claim_ref: _ClaimReference | None = None
     csi: _CsiSource | None = None
     node_affinity: _VolumeAffinity = _VolumeAffinity()
@@ -107,7 +107,7 @@ class _VolumeSpec(InTreeSources, frozen=True):
 
 class PersistentVolume(ApiObject, frozen=True):
     spec: _VolumeSpec = _VolumeSpec()
-    status: _Status = _Status("Available")
+    status: _Phase = _Phase("Available")
     """A manifest in a file has none, and would become Available."""
 
     @property
@@ -119,11 +119,11 @@ class PersistentVolume(ApiObject, frozen=True):
         return _bytes(self.spec.capacity.storage)
 
     @property
-    def flavour(self) -> tuple[str, str]:
+    def mode_and_attributes(self) -> tuple[str, str]:
         return self.spec.volume_mode, self.spec.volume_attributes_class_name or ""
 
     @property
-    def area(self) -> Area:
+    def topology(self) -> Topology:
         """As in kube-scheduler and the kubelet, `matchFields` restricts nothing."""
         required = self.spec.node_affinity.required
         if required is None:
@@ -167,7 +167,7 @@ class StorageClass(ApiObject, frozen=True):
         return self.volume_binding_mode == "WaitForFirstConsumer"
 
     @property
-    def area(self) -> Area:
+    def topology(self) -> Topology:
         """Where new volumes can be made."""
         if self.provisioner in ("", _NO_PROVISIONER):
             return ()
@@ -197,7 +197,7 @@ class StorageCapacity(ApiObject, frozen=True):
         return _bytes(largest or 0)
 
     @property
-    def area(self) -> Area:
+    def topology(self) -> Topology:
         return (parse_selector(self.node_topology),)
 
 

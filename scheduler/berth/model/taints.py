@@ -6,6 +6,7 @@ from berth.model.meta import Wire
 
 TOLERATION_OPERATORS = frozenset({"", "Equal", "Exists"})
 BLOCKING_EFFECTS = ("NoSchedule", "NoExecute")
+CORDON_TAINT = "node.kubernetes.io/unschedulable"
 
 
 class Taint(Wire, frozen=True):

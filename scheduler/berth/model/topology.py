@@ -1,12 +1,15 @@
 """Rules that relate a pod to other pods: affinity, anti-affinity and spread."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
 from berth.model.meta import Labels, Wire
 from berth.model.selectors import LabelSelector, Selector, Value, parse_selector
+
+if TYPE_CHECKING:
+    from berth.model.pod import Pod
 
 
 class PodMatcher(Value, frozen=True):
@@ -22,6 +25,23 @@ class PodMatcher(Value, frozen=True):
             and self.namespace_selector.matches(namespaces.get(namespace, {}))
         )
         return in_scope and self.selector.matches(labels)
+
+
+class PodSelector(Value, frozen=True):
+    matchers: tuple[PodMatcher, ...]
+    """A pod must match them all."""
+    terminating: bool = True
+    """Whether pods that are being deleted match too."""
+
+    @staticmethod
+    def of(labels: Labels | Selector, namespace: str, *, terminating: bool = True) -> "PodSelector":
+        selector = labels if isinstance(labels, Selector) else Selector.of(labels)
+        return PodSelector((PodMatcher(selector, frozenset({namespace})),), terminating)
+
+    def selects(self, pod: "Pod", namespaces: Mapping[str, Labels]) -> bool:
+        if pod.terminating and not self.terminating:
+            return False
+        return all(each.matches(pod.namespace, pod.labels, namespaces) for each in self.matchers)
 
 
 class AffinityTerm(Value, frozen=True):

@@ -86,6 +86,10 @@ class ClaimSource(Wire, frozen=True):
     claim_name: str = ""
 
 
+class HostPath(Wire, frozen=True):
+    path: str = ""
+
+
 class Present(Wire, frozen=True):
     """A source of which only the presence matters."""
 
@@ -95,7 +99,7 @@ class Volume(InTreeSources, frozen=True):
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: Present | None = None
     empty_dir: Present | None = None
-    host_path: Present | None = None
+    host_path: HostPath | None = None
     iscsi: _Iscsi | None = None
     rbd: _Rbd | None = None
 

@@ -56,14 +56,14 @@ class OfflineScheduler(Scheduler):
         self._first_profile = next(iter(self.profiles.values()))
         for kind in self.kinds:
             for item in snapshot.of(kind) if kind is not PODS else ():
-                self.intake.upsert(kind, item)
+                self.handlers.upsert(kind, item)
         # Bound pods come first, so that every pending pod meets the whole cluster.
         for pod in sorted(snapshot.of(PODS), key=lambda pod: not pod.spec.node_name):
             if not pod.spec.node_name:
                 self.profiles.setdefault(pod.spec.scheduler_name, self._first_profile)
-            self.intake.upsert(PODS, pod)
+            self.handlers.upsert(PODS, pod)
         for kind, raw, problem in snapshot.undecodable:
-            self.intake.unreadable(kind, raw, problem)
+            self.handlers.unreadable(kind, raw, problem)
 
     def profile_for(self, pod: Pod) -> Profile:
         """The profile that the pod names, or else the first."""

@@ -1,1 +1,1 @@
-"""The built-in plugins, one a file."""
+"""The built-in plugins, a folder for each family. They use only `berth` and `berth.model`."""

@@ -56,8 +56,7 @@ class Binding:
         except _OutdatedError:
             log.debug("Not binding %s after all: the cluster has changed", pod.key)
         except NotLeadingError:
-            if placement := self._scheduler.placements.assumed.get(pod.uid):
-                self._scheduler.placements.withdraw(placement)
+            self._scheduler.bind_abandoned(pod)
         except PluginError as error:
             self._scheduler.bind_failed(pod, str(error))
         else:

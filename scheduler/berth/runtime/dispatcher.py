@@ -123,6 +123,7 @@ class Dispatcher:
             self.events.record(pod.scheduler_name, SCHEDULED, pod, note)
             self._metrics.bound(order, self._scheduler.clock())
             await binding.follow_up()
+            self._scheduler.bind_ended(pod)
         self._metrics.extension_points.binding_ended(order.profile, binding.seconds, bound)
 
     def _report(self, report: Report) -> None:

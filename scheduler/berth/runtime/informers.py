@@ -62,16 +62,16 @@ class Informers:
             else:
                 self._status.observe(item)
         self.announce()
-        self._scheduler.intake.upsert(kind, item)
+        self._scheduler.handlers.upsert(kind, item)
 
     def delete(self, kind: Kind[Any], meta: ObjectMeta) -> None:
         self._forget(meta.uid)
         self.announce()
-        self._scheduler.intake.remove(kind, meta.uid)
+        self._scheduler.handlers.remove(kind, meta.uid)
 
     def unreadable(self, kind: Kind[Any], meta: ObjectMeta, raw: bytes, error: Exception) -> None:
         self.announce()
-        self._scheduler.intake.unreadable(kind, raw, str(error))
+        self._scheduler.handlers.unreadable(kind, raw, str(error))
 
     def _forget(self, uid: str) -> None:
         self._status.forget(uid)

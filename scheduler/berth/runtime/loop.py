@@ -48,8 +48,7 @@ class SchedulingLoop:
                 await self._change_term(term)
             elif not term:
                 # A standby takes no decisions, but must still drain the engine's pending events.
-                self._scheduler.inbox.deliver()
-                self._scheduler.queue.waiting_room.sweep()
+                self._scheduler.idle()
                 self._dispatcher.dispatch(term)
                 await self._informers.next_change()
             elif not self._informers.fresh:
@@ -67,9 +66,9 @@ class SchedulingLoop:
         """Return whether there is more to do."""
         deadline = time.monotonic() + _SLICE_SECONDS
         self._dispatcher.sample_attempt(self._term)
-        queue, busy = self._scheduler.queue, self._scheduler.step()
+        busy = self._scheduler.step()
         # Only ready pods get the whole time slice. Other work yields to I/O after one step.
-        while queue.has_ready_pods and time.monotonic() < deadline:
+        while self._scheduler.has_ready_pods and time.monotonic() < deadline:
             busy = self._scheduler.step()
         self._dispatcher.dispatch(self._term)
         return busy
@@ -100,9 +99,6 @@ class SchedulingLoop:
             await self._informers.catch_up(since)
             self._caught_up_to = since
         # Unsent status updates were dropped with the last term, so report on these pods again.
-        self._scheduler.gangs.forget_reports()
-        queue = self._scheduler.queue
-        for entry in [entry for entry in queue.entries.values() if entry.state == "unschedulable"]:
-            queue.wake(entry, "ForceActivate")
+        self._scheduler.take_over()
         self._term = term
         log.info("Scheduling pods with schedulerName %s", " or ".join(self._scheduler.profiles))

@@ -89,7 +89,7 @@ class _SchedulerProcess:
         self._writer = writer
         self._dispatcher = Dispatcher(self._scheduler, writer, metrics)
         self._informers = self._dispatcher.informers
-        self._scheduler.inbox.on_post = partial(self._post, self._informers.announce)
+        self._scheduler.on_post(partial(self._post, self._informers.announce))
         self._loop = SchedulingLoop(self._scheduler, self._dispatcher, leadership)
         metrics.follow(self._scheduler, self._informers.by_kind.values(), leadership.term)
         self._rebalancer = None
@@ -177,7 +177,7 @@ class _SchedulerProcess:
             server,
             len(cluster.nodes),
             len(cluster.pods),
-            len(self._scheduler.queue.entries),
+            len(self._scheduler.pending),
         )
         if self._elector is not None:
             log.info("Waiting for the Lease %s as %s", self._elector.lease, self._elector.identity)

@@ -9,10 +9,10 @@ import tomllib
 import pytest
 import yaml
 
-from berth.framework.config.schema import Configuration
+from berth.config.presets import PRESETS, settings_from
+from berth.config.registry import OPTIONAL
+from berth.config.schema import Configuration
 from berth.planning.snapshot import kinds_read
-from berth.plugins.presets import PRESETS, settings_from
-from berth.plugins.registry import OPTIONAL
 from berth.sandbox.binaries import install
 from tests.integration.chart.helm import (
     HelmError,

@@ -2,24 +2,29 @@
 
 import time
 
-from berth.framework.plugin import Plugin
-from berth.model.kinds import PODS
+from berth import Plugin, Rejection
+from berth.model.kinds import NAMESPACES, PODS
 from berth.runtime import health
 
 health.HUNG_SECONDS = 2
 
 
 class Awkward(Plugin):
+    watches = (NAMESPACES,)
+
     def pre_filter(self, pod):
         if "hang" in pod.labels:
             time.sleep(600)
+
+    def filter(self, pod, nodes):
+        yield Rejection("node(s) were closed", nodes.matching({"closed": "yes"}))
 
     async def pre_bind(self, pod, node_name, api):
         if "raise" in pod.labels:
             raise RuntimeError("first line\n\x1b[31mforged line")
         if signal := pod.labels.get("await-namespace"):
             await self._mark(pod, api, "waiting")
-            await api.until(lambda: signal in self.context.cluster.namespace_labels, 600)
+            await api.until(lambda: self.context.get(NAMESPACES, signal), 600)
 
     async def post_bind(self, pod, node_name, api):
         await self._mark(pod, api, "bound")

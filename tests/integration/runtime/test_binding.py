@@ -18,6 +18,19 @@ def wait_for_mark(api, name, stage):
     wait_for(lambda: stage in api.get("Pod", name)["metadata"].get("annotations", {}), stage)
 
 
+def test_a_users_filter_runs_again_after_a_slow_pre_bind(api, start_berth):
+    api.create(node("n1"))
+    start_berth(f"--plugin={AWKWARD}")
+    api.create(pod("slow", labels={"await-namespace": "reopen"}))
+    wait_for_mark(api, "slow", "waiting")
+    api.patch("Node", "n1", {"metadata": {"labels": {"closed": "yes"}}})
+    api.create(pod("witness"))
+    wait_until_refused(api, "witness", "were closed")
+    api.create(namespace("reopen"))
+    wait_until_refused(api, "slow", "were closed")
+    assert not node_of(api, "slow")
+
+
 def test_plugins_that_wait_or_raise_hold_up_nobody(api, start_berth):
     api.create(node("n1", cpu=4))
     berth = start_berth(f"--plugin={AWKWARD}")

@@ -8,11 +8,11 @@ from types import FunctionType, ModuleType
 
 import aiohttp
 
+from berth.config.presets import load_settings
 from berth.engine.scheduler import Scheduler
 from berth.kube.client import ApiClient
 from berth.kube.credentials import CredentialSource
 from berth.kube.writer import MOST_IN_FLIGHT, Writer
-from berth.plugins.presets import load_settings
 from berth.runtime.dispatcher import Dispatcher
 from berth.runtime.loop import SchedulingLoop, SoleReplica
 from berth.runtime.metrics import Metrics

@@ -5,15 +5,20 @@ from random import Random
 import msgspec
 import pytest
 
-from berth.cache import census
-from berth.cache.tally import Tally
+from berth import Index, PodSelector
+from berth.cache import selector_counts
+from berth.cache.node_counts import NodeCounts
 from berth.engine.instructions import Bind
-from berth.framework.victims import PlacedByPriority
-from berth.model.kinds import NAMESPACES
+from berth.model.kinds import NAMESPACES, PODS
 from berth.model.node import NodeObject, parse_node
+from berth.model.pod import Pod
+from berth.model.pod_object import Condition
 from berth.model.requests import SCORING_COLUMNS
+from berth.model.selectors import NodeAffinityRules, NodeSelector
+from berth.planning.rebalance.evaluator import start_indexes
 from tests.support.churn import NODE_NAMES, random_labels, random_namespace, random_node, random_pod
 from tests.support.engine import Harness, identified, parsed
+from tests.support.manifests import node, pod
 from tests.support.rules import terminating
 
 RESOURCES = ["pods", "cpu", "memory", "x.io/gpu", *SCORING_COLUMNS.values()]
@@ -23,17 +28,17 @@ def rebuilt(cluster):
     fresh = Harness()
     for item in cluster.objects(NAMESPACES).all():
         fresh.cluster.set_object(NAMESPACES, item)
-    for node in cluster.nodes:
-        fresh.cluster.set_node(node)
-    for pod in cluster.pods.values():
-        fresh.cluster.place(pod)
-    for pod in cluster.holds.pods.values():
-        fresh.cluster.hold(pod, pod.node_name)
+    for each in cluster.nodes:
+        fresh.cluster.set_node(each)
+    for each in cluster.pods.values():
+        fresh.cluster.place(each)
+    for each, reason, owner in cluster.holds.by_uid.values():
+        fresh.cluster.hold(each, each.node_name, reason, owner)
     return fresh
 
 
 def contents(cluster):
-    return dict(cluster.pods), dict(cluster.holds.pods), {n.name: n for n in cluster.nodes}
+    return dict(cluster.pods), dict(cluster.holds.by_uid), {n.name: n for n in cluster.nodes}
 
 
 def derived(harness, probes):
@@ -43,15 +48,14 @@ def derived(harness, probes):
     def named(column):
         return {name: int(column[row]) for name, row in table.row_of.items()}
 
-    placed = cluster.ledger(PlacedByPriority).amounts
     columns = [
         named(column)
         for resource in RESOURCES
         for column in (
             table.allocatable(resource),
             table.requested(resource),
-            cluster.holds.amounts.at_least(resource, 1, table.length),
-            placed.below(resource, 1, table.length),
+            table.held.column(resource, bool, table.length),
+            table.placed.column(resource, bool, table.length),
         )
     ]
     scorers = [plugin.name for plugin in harness.profile.at["score"]] if cluster.nodes else []
@@ -63,15 +67,15 @@ def meddle(cluster, random, depth=0):
     """Make random changes of every kind that a trial can undo."""
     for _ in range(random.randrange(6)):
         name, roll = random.choice(NODE_NAMES), random.random()
-        pod = parsed(random_pod(random, f"trial{random.getrandbits(64)}", priority=1))
+        made = parsed(random_pod(random, f"trial{random.getrandbits(64)}", priority=1))
         if roll < 0.3:
-            cluster.place_on(pod, name)
+            cluster.place_on(made, name)
         elif roll < 0.5 and cluster.pods:
             cluster.remove(random.choice(list(cluster.pods)))
         elif roll < 0.6:
-            cluster.hold(pod, name)
+            cluster.hold(made, name)
         elif roll < 0.7 and cluster.holds:
-            cluster.place(random.choice(list(cluster.holds.pods.values())))
+            cluster.place(random.choice(list(cluster.holds.by_uid.values())).pod)
         elif roll < 0.8:
             cluster.remove_node(name)
         elif roll < 0.9:
@@ -84,7 +88,7 @@ def meddle(cluster, random, depth=0):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_the_cache_equals_one_rebuilt_from_scratch(seed, monkeypatch):
-    monkeypatch.setattr(census, "_TRACKED_QUERIES", [3, 100][seed % 2])
+    monkeypatch.setattr(selector_counts, "_TRACKED_SELECTORS", [3, 100][seed % 2])
     random, harness = Random(seed), Harness()
     probes = [random_pod(random, f"probe{i}") for i in range(8)]
     known, assumed = {}, []
@@ -131,17 +135,98 @@ def test_the_cache_equals_one_rebuilt_from_scratch(seed, monkeypatch):
 
     harness.delete(*known.values())
     for name in NODE_NAMES:
-        harness.scheduler.intake.remove_node(name)
+        harness.scheduler.handlers.remove_node(name)
     assert not harness.cluster.table.row_of
     assert not harness.scheduler.queue.entries
 
 
+def other_pod(random, name):
+    """A pod that has every field that an index might read, in one of several ways."""
+    made = random_pod(random, name, priority=random.randrange(3), nodeName=random.choice("ab"))
+    owner = {"kind": random.choice(["ReplicaSet", "DaemonSet"]), "name": "web", "controller": True}
+    made["metadata"] |= {
+        "ownerReferences": random.choice([[], [owner]]),
+        "annotations": random.choice([{}, {"kubernetes.io/config.mirror": "x"}]),
+        "creationTimestamp": f"2026-01-0{random.randint(1, 9)}T00:00:00Z",
+    }
+    made["metadata"]["labels"] |= random.choice([{}, {"scheduling.x-k8s.io/pod-group": "g"}])
+    claim = {"name": "data", "persistentVolumeClaim": {"claimName": random.choice("cd")}}
+    made["spec"]["volumes"] = random.choice([[], [claim]])
+    return msgspec.structs.replace(
+        parsed(random.choice([made, terminating(made)])),
+        name=random.choice("pq"),
+        scheduler_name=random.choice("st"),
+        may_preempt=random.random() < 0.5,
+        gates=random.choice([(), ("gate",)]),
+        images=(random.choice("ij"),),
+        node_affinity=random.choice([Pod().node_affinity, NodeAffinityRules(NodeSelector())]),
+        nominated_node=random.choice("ab"),
+        phase=random.choice(["Pending", "Running"]),
+        ready=random.random() < 0.5,
+        started=random.random(),
+        unscheduled=random.choice([None, Condition()]),
+        unsupported=random.choice(["", "feature"]),
+        unreadable=random.choice(["", "", "problem"]),
+    )
+
+
+def indexed(cluster, indexes):
+    """What each index has under each key, by node name."""
+    names = cluster.table.names
+    return [
+        {
+            key: (
+                {names[row]: n for row, n in zip(e.counts.rows, e.counts.counts, strict=True)},
+                {each.uid: each for each in cluster.counts(index).members(key)},
+            )
+            for key, e in cluster.counts(index)._keys.items()
+        }
+        for index in indexes
+    ]
+
+
+@pytest.mark.parametrize("field", sorted(set(Pod.__struct_fields__) - {"uid"}))
+def test_indexes_follow_a_change_to_any_field_of_a_placed_pod(field):
+    random, harness = Random(field), Harness(node("a"), node("b"), preset="gpu")
+    cluster, selector = harness.cluster, PodSelector.of({"app": "x"}, "default", terminating=False)
+    start_indexes(harness.scheduler)
+    cluster.counts(by_field := Index(lambda each: [repr(getattr(each, field))]))
+    indexes = [index for index in cluster._indexes if PODS in index.kinds]
+    for number in range(4):
+        cluster.place(other_pod(random, f"p{number}"))
+    values = set()
+    for _ in range(30):
+        old, value = random.choice([*cluster.pods.values()]), getattr(other_pod(random, "x"), field)
+        cluster.place(msgspec.structs.replace(old, **{field: value}))
+        fresh = rebuilt(cluster)
+        assert indexed(cluster, indexes) == indexed(fresh.cluster, indexes)
+        assert derived(harness, []) == derived(fresh, [])
+        counted = (each.selected.count(selector, each.nodes) for each in (cluster, fresh.cluster))
+        assert next(counted).tolist() == next(counted).tolist()
+        values |= set(cluster.counts(by_field)._keys)
+    assert len(values) > 1, "the field never changed, so other_pod must vary it"
+    for uid in list(cluster.pods):
+        cluster.remove(uid)
+    assert indexed(cluster, indexes) == [{}] * len(indexes)
+    assert not cluster.table.requested.columns
+
+
+def test_a_resource_that_nothing_names_any_more_has_no_column():
+    harness = Harness(node("a"))
+    for number in range(20):
+        amounts = {f"example.com/{number}": 1}
+        passing = node("b", resources=amounts), pod("p", requests=amounts, nodeName="b")
+        harness.apply(*passing).delete(*passing)
+    table = harness.cluster.table
+    assert {*table.allocatable.columns, *table.requested.columns} == {"cpu", "memory", "pods"}
+
+
 @pytest.mark.parametrize("seed", range(5))
-def test_a_tally_matches_a_plain_list(seed):
-    random, tally, plain = Random(seed), Tally(), [0] * 8
+def test_node_counts_match_a_plain_list(seed):
+    random, counts, plain = Random(seed), NodeCounts(), [0] * 8
     for _ in range(300):
         row, amount = random.randrange(8), random.choice([-1, 0, 1])
-        tally.add(row, amount)
+        counts.add(row, amount)
         plain[row] += amount
-        assert tally.column(8).tolist() == plain == [tally[row] for row in range(8)]
-        assert len(tally.rows) == sum(map(bool, plain))
+        assert counts.column(8).tolist() == plain == [counts[row] for row in range(8)]
+        assert len(counts.rows) == sum(map(bool, plain))

@@ -2,8 +2,8 @@
 
 import re
 
-from berth.plugins.presets import PRESETS, load_settings
-from berth.plugins.registry import catalog
+from berth.config.presets import PRESETS, load_settings
+from berth.config.registry import catalog
 from tests.support.paths import DOCS
 
 MANUAL = (DOCS / "configuration.md").read_text(encoding="utf-8")

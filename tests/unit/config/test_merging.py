@@ -1,10 +1,10 @@
 import pytest
 
+from berth.config.presets import PRESETS, load_settings, settings_from
+from berth.config.registry import PREDICATES
 from berth.framework.plugin import Arguments, Plugin
 from berth.framework.settings import ClientSettings, LeaderElectionSettings
 from berth.model.meta import InputError
-from berth.plugins.presets import PRESETS, load_settings, settings_from
-from berth.plugins.registry import PREDICATES
 
 DEFAULT_WEIGHTS = {
     "TaintToleration": 3,

@@ -1,7 +1,7 @@
 import pytest
 
+from berth.config.presets import load_settings
 from berth.model.meta import InputError
-from berth.plugins.presets import load_settings
 
 HEADER = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
 ARGS = "profiles[0].pluginConfig[0].args"

@@ -120,8 +120,8 @@ def undecodable(name, node_name):
 
 def test_undecodable_pods_get_an_error_or_close_their_node():
     harness = Harness(node("m"), node("n"))
-    harness.scheduler.intake.unreadable(PODS, undecodable("bound", "m"), "bad containers")
-    harness.scheduler.intake.unreadable(PODS, undecodable("pending", ""), "bad containers")
+    harness.scheduler.handlers.unreadable(PODS, undecodable("bound", "m"), "bad containers")
+    harness.scheduler.handlers.unreadable(PODS, undecodable("pending", ""), "bad containers")
     assert harness.apply(*(pod(name) for name in "abc")).binds() == dict.fromkeys("abc", "n")
     report = harness.report("pending")
     assert (report.reason, report.message) == (

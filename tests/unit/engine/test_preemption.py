@@ -236,3 +236,19 @@ def test_the_arithmetic_shortcut_picks_the_same_victims_as_a_full_trial():
                 expected = victims_by_trial_alone(harness, preemptor, plan.node_name)
                 assert {victim.uid for victim in plan.victims} == expected
     assert plans > 40
+
+
+@pytest.mark.parametrize(
+    ("rules", "reason"),
+    [
+        ({"host_port": 80}, "didn't have free ports"),
+        ({"affinity": apart(term(WEB))}, "didn't match pod anti-affinity rules"),
+    ],
+)
+def test_a_clash_with_a_nominee_is_found_on_every_node(rules, reason):
+    nominee = pod("nominee", cpu=1, labels=WEB, schedulerName="other", **rules)
+    harness = Harness(node("a"), node("b"), node("c"), with_status(nominee, nominatedNodeName="a"))
+    harness.apply(low("x", "a", 2))  # It makes a the worst node, which is never about to be chosen.
+    assert harness.fitting(pod("p", cpu=1, **rules)) == ["b", "c"]
+    [(found, count)] = harness.diagnose(pod("p", cpu=1, **rules)).reasons().items()
+    assert (reason in found, count) == (True, 1)

@@ -2,6 +2,7 @@ from random import Random
 
 import pytest
 
+from berth import Plugin, Refusal
 from berth.engine.instructions import Bind, Report
 from berth.model.selector_text import parse_selector_text
 from tests.support.churn import random_labels, random_namespace, random_node, random_pod
@@ -157,3 +158,23 @@ def test_no_waiting_pod_is_ever_left_with_a_node_that_it_fits(seed):
         for entry in harness.scheduler.queue.entries.values():
             if entry.state != "in flight":
                 assert harness.fitting(known[entry.pod.name]) == [], f"step {step}"
+
+
+def test_the_five_minute_retry_does_not_wait_for_an_idle_queue():
+    class Silent(Plugin):
+        def pre_filter(self, pod):
+            return (
+                Refusal("not yet") if "late" in pod.name and self.context.clock() < 1100 else None
+            )
+
+        def wakes(self, change):
+            return False
+
+    harness = Harness(node("a"), *(pod(f"late{i}") for i in range(10)), plugins=[Silent])
+    harness.run()
+    harness.now += 301
+    harness.apply(*(pod(f"new{i}") for i in range(50)))
+    for _ in range(20):
+        harness.scheduler.step()
+    bound = [each.pod.name[:3] for each in harness.scheduler.drain()]
+    assert (bound.count("lat"), bound.count("new")) == (10, 10)

@@ -6,12 +6,12 @@ import json
 import pytest
 
 from berth.cli.explain_inputs import read_question
+from berth.config.presets import settings_from
 from berth.model.documents import parse_documents
 from berth.model.meta import InputError
 from berth.planning.explain.explanation import explain
 from berth.planning.explain.unapplied import Unapplied
 from berth.planning.snapshot import OfflineScheduler, Snapshot, kinds_read
-from berth.plugins.presets import settings_from
 from tests.support.manifests import node
 
 TEMPLATE = """

@@ -265,9 +265,9 @@ def test_no_room_is_held_for_a_gang_that_can_never_fit():
 def test_the_oldest_gang_that_could_fit_holds_and_then_the_next():
     first = gang("x", 2, cpu=4)
     harness = starving(*gang("huge", 9, cpu=4), *first, *gang("y", 2, cpu=4))
-    assert {each.name for each in harness.cluster.holds.pods.values()} == {"x-0", "x-1"}
+    assert {each.pod.name for each in harness.cluster.holds.by_uid.values()} == {"x-0", "x-1"}
     harness.delete(*first).run()
-    assert {each.name for each in harness.cluster.holds.pods.values()} == {"y-0", "y-1"}
+    assert {each.pod.name for each in harness.cluster.holds.by_uid.values()} == {"y-0", "y-1"}
 
 
 def test_a_hold_does_not_undo_a_placement_that_came_first():
@@ -283,7 +283,7 @@ def test_a_hold_does_not_keep_a_preemptor_from_the_room_it_made():
     harness = Harness(NODES[0], victim, filler("p", "a", cpu=2), pod("preemptor", cpu=2))
     harness.apply(*gang("g", 1, cpu=2, min_member=2), member("g-1", "g", cpu=0)).run()
     harness.run(61)
-    assert len(harness.cluster.holds.pods) == 3
+    assert len(harness.cluster.holds.by_uid) == 3
     assert harness.delete(victim).binds() == {"preemptor": "a"}
 
 

@@ -26,6 +26,6 @@ def test_a_hold_waits_for_a_service_only_as_a_last_resort():
     harness = Harness(node("a"), node("b"), service, pod("job", cpu=3, nodeName="b"))
     harness.apply(*gang("g", 1, cpu=4)).run()
     harness.run(61)
-    assert [each.node_name for each in harness.cluster.holds.pods.values()] == ["b"]
+    assert [each.pod.node_name for each in harness.cluster.holds.by_uid.values()] == ["b"]
     harness.delete(node("b")).run()
-    assert [each.node_name for each in harness.cluster.holds.pods.values()] == ["a"]
+    assert [each.pod.node_name for each in harness.cluster.holds.by_uid.values()] == ["a"]

@@ -2,6 +2,7 @@ from collections import Counter
 
 import pytest
 
+from berth import Index
 from berth.engine.instructions import Bind, Report
 from berth.framework.plugin import Plugin
 from berth.framework.verdicts import Refusal, Wait
@@ -232,8 +233,10 @@ def test_a_forecast_changes_nothing_and_comes_true():
 
 
 class TwoAtMost(Plugin):
+    placed = Index(lambda pod: ["pods"])
+
     def pre_filter(self, pod):
-        return Refusal("over quota", "OverQuota") if len(self.context.cluster.pods) >= 2 else None
+        return Refusal("over quota", "OverQuota") if self.placed.total("pods") >= 2 else None
 
 
 @pytest.mark.parametrize("cpu", [8, 1])

@@ -1,7 +1,7 @@
 import pytest
 
 from berth.model.meta import InputError
-from berth.plugins.gpu_shapes import MAX_REMEMBERED, MAX_SCORED, MEMORY, Demand, Shape
+from berth.plugins.gpu.demand import MAX_REMEMBERED, MAX_SCORED, MEMORY, Demand, Shape
 from tests.support.engine import Harness, parsed, with_args
 from tests.support.manifests import node, pod
 from tests.support.quotas import GPU
@@ -84,13 +84,17 @@ def test_questions_and_trials_teach_it_nothing():
 
 def test_a_running_pod_that_gains_a_toleration_is_forgotten_when_it_ends():
     harness = Harness(job("p", 1, nodeName="a"), job("p", 1, nodeName="a", tolerations=TOLERANT))
-    demand = Demand(harness.cluster, GPU)
+    demand = Demand(harness.profile.guard.context, GPU)
     harness.apply(job("p", 1, nodeName="a", tolerations=TOLERANT * 2)).delete(job("p", 1))
     assert demand.commonest() == {}
 
 
 def test_arrivals_count_once_and_fade():
-    demand, old, new = Demand(Harness().cluster, GPU), parsed(job("old", 8)), parsed(job("new", 1))
+    demand, old, new = (
+        Demand(Harness().profile.guard.context, GPU),
+        parsed(job("old", 8)),
+        parsed(job("new", 1)),
+    )
     demand.note_arrival(old)
     demand.note_arrival(old)
     assert demand.commonest() == {Shape.of(old): 1}
@@ -102,7 +106,7 @@ def test_arrivals_count_once_and_fade():
 
 
 def test_a_common_shape_outlasts_a_flood_of_unique_ones():
-    demand = Demand(Harness().cluster, GPU)
+    demand = Demand(Harness().profile.guard.context, GPU)
     for number in range(3 * MAX_REMEMBERED):
         cpu = 8 if number % 10 == 0 else f"{number}m"
         demand.note_arrival(parsed(job(f"p{number}", 1, cpu=cpu)))

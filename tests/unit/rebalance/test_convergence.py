@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from berth.planning.rebalance.judge import Move
+from berth.planning.rebalance.evaluator import Move
 from berth.planning.rebalance.policy import Reason
 from berth.planning.rebalance.protections import Protections
 from tests.support.manifests import node
@@ -88,14 +88,14 @@ def broken_rules(cluster, objects):
 
 def play_pass(cluster, objects):
     """Return the reasons of the moves that were planned."""
-    moves, judge, on_course = cluster.plan().moves, cluster.judge(), True
+    moves, evaluator, on_course = cluster.plan().moves, cluster.evaluator(), True
     for planned in moves:
         protections = Protections(cluster.scheduler, cluster.policy)
-        move = judge.consider(planned.pod, planned.reason, protections, planned.destination)
+        move = evaluator.consider(planned.pod, planned.reason, protections, planned.destination)
         assert move == planned or not on_course
         if isinstance(move, Move):
             before = broken_rules(cluster, objects)
-            hold = cluster.scheduler.handover.holding(move.pod, move.destination)
+            hold = cluster.scheduler.holding_for_replacement(move.pod, move.destination)
             with hold if cluster.holding else nullcontext():
                 landed = cluster.play(move)
             assert landed != move.source

@@ -3,11 +3,11 @@
 import pytest
 
 from berth.planning.rebalance.load import Direction
-from berth.planning.rebalance.planner import Planner
-from tests.support.engine import with_args
+from berth.planning.rebalance.planner import MovePlanner
+from tests.support.engine import parsed, with_args
 from tests.support.manifests import node
 from tests.support.rebalancing import Rebalanced, replicas
-from tests.support.rules import ZONE, apart, near, on_nodes, requirement, spread, term
+from tests.support.rules import HOST, ZONE, apart, near, on_nodes, requirement, spread, term
 
 SSD = {"disk": "ssd"}
 WEB = {"app": "web"}
@@ -150,7 +150,7 @@ MOST_ALLOCATED = with_args("NodeResourcesFit", scoringStrategy={"type": "MostAll
 @pytest.mark.parametrize("resources", [{}, {"nvidia.com/gpu": 8}])
 def test_the_direction_comes_from_the_scores(setup, direction, resources):
     cluster = Rebalanced(node("a", resources=resources), **setup)
-    assert cluster.judge().direction is direction
+    assert cluster.evaluator().direction is direction
     assert [each.name for each in cluster.cluster.nodes] == ["a"]
 
 
@@ -183,7 +183,7 @@ def test_caps(option, moves):
 
 def test_a_plan_made_in_slices_is_the_same_and_leaves_no_trace():
     cluster = Rebalanced(*zoned(*"abc"), *replicas("web", "aaaaaa", cpu="500m"))
-    before, planner = dict(cluster.cluster.pods), Planner(cluster.judge())
+    before, planner = dict(cluster.cluster.pods), MovePlanner(cluster.evaluator())
     while not planner.advance(0):
         assert cluster.cluster.pods == before
     assert len(planner.moves) == 4
@@ -193,9 +193,21 @@ def test_a_plan_made_in_slices_is_the_same_and_leaves_no_trace():
 def test_planning_outlasts_a_cluster_that_vanishes_between_slices():
     objects = [*zoned(*"abc"), *replicas("web", "aaaaaa", cpu="500m")]
     cluster = Rebalanced(*objects)
-    planner = Planner(cluster.judge())
+    planner = MovePlanner(cluster.evaluator())
     while not planner.moves:
         planner.advance(0)
     cluster.delete(*objects)
     assert planner.advance()
     assert (len(planner.moves), cluster.cluster.pods) == (1, {})
+
+
+def test_a_pod_that_was_orphaned_and_then_deleted_leaves_nothing_behind():
+    constraints = [spread({"app": "web"}, HOST)]
+    pods = replicas("web", "aaa", topologySpreadConstraints=constraints)
+    [gone] = replicas("old", "a", topologySpreadConstraints=[spread({"app": "old"})])
+    cluster = Rebalanced(node("a"), node("b"), gone, *pods)
+    before = cluster.moves()
+    gone["metadata"] |= {"ownerReferences": []}
+    gone["spec"]["tolerations"] = [{"operator": "Exists"}]
+    assert cluster.apply(gone).delete(gone).moves() == before != []
+    assert not cluster.profile.plugins["PodTopologySpread"].placed_rules.selecting(parsed(gone))

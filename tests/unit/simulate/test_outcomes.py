@@ -2,11 +2,11 @@
 
 import pytest
 
+from berth.config.presets import settings_from
 from berth.framework.plugin import Plugin
 from berth.framework.verdicts import Refusal, Wait
 from berth.model.meta import InputError
 from berth.model.node import ZONE_LABEL as ZONE
-from berth.plugins.presets import settings_from
 from tests.support.manifests import node, pod, priority_class
 from tests.support.simulation import answer, deployment, outcome, owned
 from tests.support.workloads import workload

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from berth.engine.instructions import Bind
-from berth.plugins.storage.binding import BindingError
+from berth.plugins.volumes.binding import BindingError
 from tests.support.engine import Harness, parsed
 from tests.support.manifests import node
 from tests.support.storage import (

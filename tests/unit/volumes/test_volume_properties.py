@@ -1,4 +1,4 @@
-"""The storage ledgers, after any history, against plain loops and against a fresh start."""
+"""The storage indexes, after any history, against plain loops and against a fresh start."""
 
 from random import Random
 
@@ -6,11 +6,10 @@ import pytest
 
 from berth.model.kinds import VOLUMES
 from berth.model.storage import covers
-from berth.plugins.storage.areas import Areas
-from berth.plugins.storage.attached import Attached
-from berth.plugins.storage.claims import claims_of
-from berth.plugins.storage.plan import Plan
-from berth.plugins.storage.stock import Stock
+from berth.plugins.volumes.attached import ATTACHED, CEILINGS
+from berth.plugins.volumes.available import AvailableStorage
+from berth.plugins.volumes.claims import claims_of
+from berth.plugins.volumes.matching import VolumeMatches
 from tests.support import storage
 from tests.support.engine import Harness, parsed
 from tests.support.manifests import node
@@ -50,10 +49,10 @@ def any_object(random):
     )
 
 
-def smallest_volumes(cluster, labels):
+def smallest_volumes(context, labels):
     """The rule, one node at a time."""
-    free = [v for v in cluster.objects(VOLUMES).all() if v.is_free and covers(v.area, labels)]
-    for wanted in claims_of(cluster, parsed(PROBE)):
+    free = [v for v in context.objects(VOLUMES) if v.is_free and covers(v.topology, labels)]
+    for wanted in claims_of(context, parsed(PROBE)):
         fast_only = wanted.spec.selector is not None
         suitable = [
             each
@@ -69,7 +68,7 @@ def smallest_volumes(cluster, labels):
 @pytest.mark.parametrize("seed", range(10))
 def test_any_history(seed):
     random, harness, alive = Random(seed), Harness(*WANTS), {}
-    cluster = harness.cluster
+    cluster, context = harness.cluster, harness.profile.plugins["VolumeBinding"].context
     for step in range(300):
         item = any_object(random)
         key = item["kind"], item["metadata"]["name"]
@@ -78,15 +77,16 @@ def test_any_history(seed):
         else:
             harness.apply(item)
             alive[key] = item
-        plan = Plan(cluster, claims_of(cluster, parsed(PROBE)))
-        for each, row in zip(cluster.nodes, cluster.nodes.rows, strict=True):
-            chosen = [plan.volume_for(wanted, row) for wanted in plan.unbound]
-            assert chosen == list(smallest_volumes(cluster, each.labels))
+        plan = VolumeMatches(context, claims_of(context, parsed(PROBE)))
+        for at, each in enumerate(cluster.nodes):
+            chosen = [plan.volume_for(wanted, at) for wanted in plan.unbound]
+            assert chosen == list(smallest_volumes(context, each.labels))
         if step % 10 == 0:
             fresh = Harness(*WANTS, *random.sample(list(alive.values()), len(alive)))
             assert harness.fitting(PROBE) == fresh.fitting(PROBE)
 
     harness.delete(*alive.values())
-    assert not len(cluster.ledger(Areas).pairs()[0])
-    for ledger in (cluster.ledger(Stock), cluster.ledger(Attached)):
-        assert not [name for name, kept in vars(ledger).items() if isinstance(kept, dict) and kept]
+    available = context.shared(AvailableStorage)
+    assert not available._topologies.pairs().size
+    for state in (available, cluster.counts(ATTACHED), cluster.counts(CEILINGS)):
+        assert not [name for name, kept in vars(state).items() if isinstance(kept, dict) and kept]

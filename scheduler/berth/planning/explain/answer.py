@@ -11,7 +11,7 @@ class Part(msgspec.Struct, rename="camel", kw_only=True):
     pass
 
 
-class Detail(Part):
+class NodeDetail(Part):
     """One thing that keeps the pod off one node."""
 
     text: str
@@ -26,7 +26,7 @@ class NodeVerdict(Part):
     score: int | None
     scores: dict[str, int]
     """By plugin, before weighting."""
-    details: list[Detail]
+    details: list[NodeDetail]
 
 
 class Cause(Part):

@@ -3,21 +3,13 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from berth.framework.guard import Guard
+from berth.config.registry import BATCH
+from berth.framework.checking import is_built_in
 from berth.framework.plugin import Plugin
 from berth.framework.profile import Profile
-from berth.model.kinds import NAMESPACES
 from berth.model.meta import Kind
 from berth.model.pod import Pod
 from berth.planning.explain.answer import Skipped
-
-_BATCH_PLUGINS = ("Coscheduling", "CapacityScheduling")
-_MERELY_INFORMED = {
-    "PodTopologySpread": "the default spread",
-    "ServiceSpreadingPriority": "ServiceSpreadingPriority",
-    "DefaultPreemption": "disruption budgets in preemption",
-}
-"""Plugins that refuse nothing for want of an object, with the part of them that then lapses."""
 
 
 def leave_out_foreign(profile: Profile, pod: Pod, own_names: Collection[str]) -> Iterator[Skipped]:
@@ -25,10 +17,10 @@ def leave_out_foreign(profile: Profile, pod: Pod, own_names: Collection[str]) ->
     if pod.scheduler_name in own_names:
         return
     if pod.unsupported:
-        _switch_off(profile, Guard.name)
+        _switch_off(profile, profile.guard.name)
         yield Skipped(name=pod.unsupported, why="Berth does not implement it")
-    for name in _BATCH_PLUGINS if pod.scheduler_name == "default-scheduler" else ():
-        _switch_off(profile, name)
+    for kind in BATCH if pod.scheduler_name == "default-scheduler" else ():
+        _switch_off(profile, kind.name)
 
 
 def leave_out_blind(
@@ -38,11 +30,11 @@ def leave_out_blind(
     for plural in dict.fromkeys(kind.plural for kind in unreadable):
         yield Skipped(name=plural, why="you may not list them")
     for plugin in dict.fromkeys(each for plugins in profile.at.values() for each in plugins):
-        if any(kind in unreadable for kind in (*plugin.watches, *_also_needs(plugin, pod))):
-            if plugin.name not in _MERELY_INFORMED:
-                _switch_off(profile, plugin.name)
-            name = _MERELY_INFORMED.get(plugin.name, plugin.name)
-            yield Skipped(name=name, why="for want of those kinds")
+        stands = profile.call("explain", plugin, plugin.explain_without, pod, unreadable)
+        if not stands:
+            _switch_off(profile, plugin.name)
+        if not stands or isinstance(stands, str):
+            yield Skipped(name=str(stands or plugin.name), why="for want of those kinds")
 
 
 def unrun_parts(profile: Profile) -> Iterator[Skipped]:
@@ -51,7 +43,7 @@ def unrun_parts(profile: Profile) -> Iterator[Skipped]:
         kind = type(plugin)
         if kind.register_handlers is not Plugin.register_handlers:
             yield Skipped(name=f"the handlers of {kind.name}", why="only `berth run` runs them")
-        for point in () if kind.__module__.startswith("berth.") else ("reserve", "permit"):
+        for point in () if is_built_in(kind) else ("reserve", "permit"):
             if plugin in profile.at[point]:
                 yield Skipped(name=f"{point} of {kind.name}", why="it follows the choice of a node")
 
@@ -59,9 +51,3 @@ def unrun_parts(profile: Profile) -> Iterator[Skipped]:
 def _switch_off(profile: Profile, name: str) -> None:
     for point, plugins in profile.at.items():
         profile.at[point] = [each for each in plugins if each.name != name]
-
-
-def _also_needs(plugin: Plugin, pod: Pod) -> tuple[Kind[Any], ...]:
-    scopes = (t.pods.namespace_selector for t in pod.affinity.required + pod.anti_affinity.required)
-    selects_namespaces = any(scope and scope.requirements for scope in scopes)
-    return (NAMESPACES,) if plugin.name == "InterPodAffinity" and selects_namespaces else ()

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
-from berth.framework.config.loading import read_config
+from berth.config.loading import read_config
+from berth.config.presets import settings_from
 from berth.framework.plugin import Plugin
 from berth.framework.settings import Settings
 from berth.model.meta import InputError
@@ -17,7 +18,6 @@ from berth.planning.explain.installs import (
     read_install,
     without_unknown_plugins,
 )
-from berth.plugins.presets import settings_from
 
 
 @dataclass(frozen=True)

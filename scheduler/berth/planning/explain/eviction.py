@@ -4,42 +4,42 @@ from collections.abc import Sequence
 from random import Random
 
 from berth.engine.cycle import decide
-from berth.engine.gangs.outcome import WAITING_FOR_GANG
+from berth.engine.groups.decision import WAITING_FOR_GANG
 from berth.engine.preemption import find_remedy
-from berth.framework.budgets import Budgets
 from berth.framework.diagnosis import Diagnosis
 from berth.framework.profile import Profile
 from berth.framework.verdicts import NoRemedy, Preemption
 from berth.model.pod import Pod
+from berth.model.wording import counted, some
 from berth.planning.explain.answer import PreemptionPlan, Victim
-from berth.planning.explain.company import Alone, Together
+from berth.planning.explain.unit import SinglePod, WholeGang
 from berth.planning.explain.verdict import gates
-from berth.planning.explain.wording import counted, some
+from berth.preemption.budgets import Budgets
 
 
-def foresee(company: Alone, pod: Pod) -> tuple[str, PreemptionPlan | None]:
+def predict(unit: SinglePod, pod: Pod) -> tuple[str, PreemptionPlan | None]:
     """The message for the pod's condition, and the plan if the pod gets as far as one."""
-    profile, now = company.profile, company.engine.now
+    profile, now = unit.profile, unit.engine.now
     if gated := gates(profile, pod):
         return next(iter(gated.values())).message, None
-    if isinstance(company, Together) and not company.outcome.starts:
-        return company.outcome.message, _for_gang(company, pod)
-    with company.others_seated():
+    if isinstance(unit, WholeGang) and not unit.decision.starts:
+        return unit.decision.message, _for_gang(unit, pod)
+    with unit.others_placed():
         return _for_one(profile, pod, now)
 
 
-def _for_gang(company: Together, pod: Pod) -> PreemptionPlan | None:
-    outcome = company.outcome
-    if outcome.reason == WAITING_FOR_GANG:
+def _for_gang(unit: WholeGang, pod: Pod) -> PreemptionPlan | None:
+    decision = unit.decision
+    if decision.reason == WAITING_FOR_GANG:
         return None
-    victims = _victims(company.profile, outcome.victims, company.engine.now)
+    victims = _victims(unit.profile, decision.victims, unit.engine.now)
     if victims:
         message = f"would evict {counted(len(victims), 'pod')} to start the whole gang"
-    elif outcome.nodes:
+    elif decision.nodes:
         message = "is under way: the gang starts once its victims have ended"
     else:
         message = "cannot help: it would not make room for the whole gang"
-    return PreemptionPlan(node=outcome.nodes.get(pod.uid), victims=victims, message=message)
+    return PreemptionPlan(node=decision.nodes.get(pod.uid), victims=victims, message=message)
 
 
 def _for_one(profile: Profile, pod: Pod, now: float) -> tuple[str, PreemptionPlan]:
@@ -51,7 +51,7 @@ def _for_one(profile: Profile, pod: Pod, now: float) -> tuple[str, PreemptionPla
         plan = PreemptionPlan(node=remedy.node_name, victims=victims, message=message)
         return diagnosis.message(), plan
     node = pod.nominated_node if remedy.keep_nomination else None
-    plan = PreemptionPlan(node=node, victims=[], message=_excuse(profile, pod, diagnosis, remedy))
+    plan = PreemptionPlan(node=node, victims=[], message=_why_not(profile, pod, diagnosis, remedy))
     return f"{diagnosis.message()} {remedy.message}".rstrip(), plan
 
 
@@ -63,7 +63,7 @@ def _victims(profile: Profile, victims: Sequence[Pod], now: float) -> list[Victi
     ]
 
 
-def _excuse(profile: Profile, pod: Pod, diagnosis: Diagnosis, remedy: NoRemedy) -> str:
+def _why_not(profile: Profile, pod: Pod, diagnosis: Diagnosis, remedy: NoRemedy) -> str:
     cluster = profile.cluster
     if remedy.keep_nomination:
         leaving = sorted(p.key for p in cluster.pods_on(pod.nominated_node) if p.terminating)
@@ -75,6 +75,6 @@ def _excuse(profile: Profile, pod: Pod, diagnosis: Diagnosis, remedy: NoRemedy) 
     curable = diagnosis.nodes.where(diagnosis.curable())
     if not curable:
         return "cannot help: evicting pods would not change any node's answer"
-    if not any(p.priority < pod.priority for node in curable for p in cluster.pods_on(node.name)):
+    if not curable.requested_below("pods", pod.priority).any():
         return f"cannot help: no pod in the way has a priority below this pod's {pod.priority}"
-    return f"cannot help: {remedy.message.removeprefix('preemption: ').rstrip('.')}"
+    return f"cannot help: {remedy.evidence.rstrip('.')}"

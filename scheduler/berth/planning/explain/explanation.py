@@ -8,25 +8,24 @@ import numpy as np
 from berth.framework.verdicts import PluginError
 from berth.model.meta import InputError, Kind
 from berth.model.pod import Pod
+from berth.model.wording import some
 from berth.planning.explain.answer import (
     Cause,
-    Detail,
     Explanation,
     NearMiss,
+    NodeDetail,
     NodeVerdict,
     Objection,
     State,
 )
 from berth.planning.explain.blind_spots import leave_out_blind, leave_out_foreign, unrun_parts
-from berth.planning.explain.company import Alone, Together, company_of
-from berth.planning.explain.eviction import foresee
-from berth.planning.explain.storage_obstacles import STORAGE_PLUGINS, unbound_claims
+from berth.planning.explain.eviction import predict
+from berth.planning.explain.obstacles import NodeObstacles
 from berth.planning.explain.subject import Subject
 from berth.planning.explain.suggestions import candidates, suggest
-from berth.planning.explain.survey import Survey
+from berth.planning.explain.unit import SinglePod, WholeGang, unit_of
 from berth.planning.explain.verdict import Verdict, judge
 from berth.planning.snapshot import OfflineScheduler
-from berth.plugins.coscheduling import Coscheduling
 
 _BLOCKERS_PER_DETAIL = 10
 _NEAR_MISSES = 4
@@ -40,19 +39,19 @@ def explain(
     if pod.unreadable:
         raise InputError(f"Cannot read pod {pod.key}: {pod.unreadable}.")
     profile = engine.profile_for(pod)
-    skipped = [
-        *leave_out_foreign(profile, pod, engine.own_names),
-        *leave_out_blind(profile, pod, unreadable),
-        *unrun_parts(profile),
-    ]
     try:
+        skipped = [
+            *leave_out_foreign(profile, pod, engine.own_names),
+            *leave_out_blind(profile, pod, unreadable),
+            *unrun_parts(profile),
+        ]
         with engine.cluster.trial():
-            company = company_of(engine, pod)
+            unit = unit_of(engine, pod)
             _lift(engine, pod)
             if _state(subject) in ("bound", "finished"):
-                answer = _answer(company, subject, pod.node_name or None)
+                answer = _answer(unit, subject, pod.node_name or None)
             else:
-                answer = _answer(company, subject, company.node_for(pod))
+                answer = _answer(unit, subject, unit.node_for(pod))
     except PluginError as error:
         raise InputError(f"Cannot explain pod {pod.key}: {error}") from error
     answer.not_evaluated = skipped
@@ -62,39 +61,39 @@ def explain(
 def _lift(engine: OfflineScheduler, pod: Pod) -> None:
     """Take the pod out of its own way. A manifest stands in for the pod of the same name."""
     cluster = engine.cluster
-    for other in [*cluster.pods.values(), *cluster.holds.pods.values()]:
+    for other in [*cluster.pods.values(), *(hold.pod for hold in cluster.holds.by_uid.values())]:
         if (other.name, other.namespace) == (pod.name, pod.namespace):
             cluster.release(other.uid)
             cluster.remove(other.uid)
 
 
-def _answer(company: Alone, subject: Subject, node: str | None) -> Explanation:
-    profile, pod = company.profile, subject.unplaced
-    with company.others_seated():
+def _answer(unit: SinglePod, subject: Subject, node: str | None) -> Explanation:
+    profile, pod = unit.profile, subject.unplaced
+    with unit.others_placed():
         verdict = judge(profile, pod, profile.cluster.nodes)
-        survey = Survey(pod, subject.spec, verdict.diagnosis)
-        refusals = list(_objections(company, pod, verdict))
+        found = NodeObstacles(profile, pod, subject.spec, verdict.diagnosis)
+        refusals = list(_objections(unit, verdict))
         answer = Explanation(
             pod=pod.key,
             fits=node is not None,
             node=node,
             state=_state(subject),
-            gang=company.name if isinstance(company, Together) else None,
+            gang=unit.name if isinstance(unit, WholeGang) else None,
             refusals=refusals,
-            causes=sorted(_causes(survey), key=lambda cause: -cause.nodes),
+            causes=sorted(_causes(found), key=lambda cause: -cause.nodes),
             closest=[
-                NearMiss(node=survey.nodes[positions[0]].name, alike=len(positions) - 1)
-                for _, positions in survey.groups[:_NEAR_MISSES]
+                NearMiss(node=found.nodes[positions[0]].name, alike=len(positions) - 1)
+                for _, positions in found.groups[:_NEAR_MISSES]
             ],
             weights=dict(profile.weights),
-            nodes=_node_verdicts(verdict, survey, refusals, node),
+            nodes=_node_verdicts(verdict, found, refusals, node),
         )
         stuck = node is None and answer.state != "finished"
-        ideas = candidates(pod, survey) if stuck else []
+        ideas = candidates(verdict, found) if stuck else []
     if stuck:
-        answer.message, answer.preemption = foresee(company, pod)
-        answer.suggestions = suggest(company, subject, ideas)
-    answer.notes = list(_notes(company, subject.pod, answer))
+        answer.message, answer.preemption = predict(unit, pod)
+        answer.suggestions = suggest(unit, subject, ideas)
+    answer.notes = list(_notes(unit, subject.pod, answer))
     return answer
 
 
@@ -105,63 +104,51 @@ def _state(subject: Subject) -> State:
     return "finished" if pod.finished else "bound" if pod.node_name else "pending"
 
 
-def _objections(company: Alone, pod: Pod, verdict: Verdict) -> Iterator[Objection]:
-    profile = company.profile
-    if isinstance(company, Together) and not company.outcome.starts:
-        message = company.outcome.message
-        # What comes before is one member's count of nodes, which the causes say better.
-        message = message[message.index(f"Gang {company.name}") :].partition(" preemption: ")[0]
-        yield Objection(plugin=Coscheduling.name, message=message.removesuffix("."), facts=[])
-    # The volume plugins each have their own words for one faulty claim.
-    storage = [plugin for plugin in verdict.refusals if plugin.name in STORAGE_PLUGINS]
+def _objections(unit: SinglePod, verdict: Verdict) -> Iterator[Objection]:
+    if isinstance(unit, WholeGang) and not unit.decision.starts:
+        yield Objection(plugin=unit.plugin.name, message=unit.decision.summary, facts=[])
+    codes = set()
     for plugin, refusal in verdict.refusals.items():
-        if plugin not in storage[1:]:
-            facts = unbound_claims(profile.cluster, pod) if plugin in storage else []
-            yield Objection(plugin=plugin.name, message=refusal.message, facts=facts)
+        if not (refusal.code and refusal.code in codes):
+            yield Objection(plugin=plugin.name, message=refusal.message, facts=[*refusal.evidence])
+        codes.add(refusal.code)
 
 
-def _causes(survey: Survey) -> Iterator[Cause]:
-    alone = {group.obstacles: len(group.positions) for group in survey.groups}
-    for obstacle in survey.obstacles:
+def _causes(found: NodeObstacles) -> Iterator[Cause]:
+    alone = {group.obstacles: len(group.positions) for group in found.groups}
+    for obstacle in found.obstacles:
         yield Cause(
-            plugin=obstacle.case.plugin.name,
-            reason=obstacle.case.reason,
+            plugin=obstacle.plugin.name,
+            reason=obstacle.reason,
             title=obstacle.title,
-            note=obstacle.note(),
-            nodes=int(np.count_nonzero(obstacle.where)),
+            note=obstacle.note or some(sorted(found.nodes[at].name for at in obstacle.on)),
+            nodes=len(obstacle.on),
             only=alone.get((obstacle,), 0),
         )
 
 
 def _node_verdicts(
-    verdict: Verdict, survey: Survey, refusals: list[Objection], chosen: str | None
+    verdict: Verdict, found: NodeObstacles, refusals: list[Objection], chosen: str | None
 ) -> list[NodeVerdict]:
     refused = [refusal.message for refusal in refusals]
     scores = _scores(verdict)
 
-    def judged(at: int, details: list[Detail]) -> NodeVerdict:
-        name, reasons = survey.nodes[at].name, refused + survey.reasons.get(at, [])
+    def judged(at: int) -> NodeVerdict:
+        details = [
+            NodeDetail(
+                text=each.text, blockers=[p.key for p in each.blockers[:_BLOCKERS_PER_DETAIL]]
+            )
+            for each in found.details[at].values()
+        ]
+        name, reasons = found.nodes[at].name, [*refused, *found.reasons[at]]
         total, parts = (None, {}) if reasons else scores[name]
         return NodeVerdict(
             name=name, fits=not reasons, reasons=reasons, score=total, scores=parts, details=details
         )
 
-    passing = [judged(at, []) for at in np.flatnonzero(verdict.diagnosis.fitting).tolist()]
+    passing = [judged(at) for at in np.flatnonzero(verdict.diagnosis.fitting).tolist()]
     passing.sort(key=lambda node: (-(node.score or 0), node.name != chosen, node.name))
-    return passing + [
-        judged(
-            at,
-            [
-                Detail(
-                    text=obstacle.detail(at),
-                    blockers=[pod.key for pod in obstacle.blockers(at)[:_BLOCKERS_PER_DETAIL]],
-                )
-                for obstacle in obstacles
-            ],
-        )
-        for obstacles, positions in survey.groups
-        for at in positions
-    ]
+    return passing + [judged(at) for group in found.groups for at in group.positions]
 
 
 def _scores(verdict: Verdict) -> dict[str, tuple[int, dict[str, int]]]:
@@ -176,12 +163,12 @@ def _scores(verdict: Verdict) -> dict[str, tuple[int, dict[str, int]]]:
     }
 
 
-def _notes(company: Alone, pod: Pod, answer: Explanation) -> Iterator[str]:
-    if isinstance(company, Together):
-        if company.size > 1:
-            yield f"Nodes are shown as they would be with the rest of gang {company.name} placed."
-        blocker = company.outcome.blocker
-        if blocker and blocker.uid not in {each.uid for each in company.alike}:
+def _notes(unit: SinglePod, pod: Pod, answer: Explanation) -> Iterator[str]:
+    if isinstance(unit, WholeGang):
+        if unit.size > 1:
+            yield f"Nodes are shown as they would be with the rest of gang {unit.name} placed."
+        blocker = unit.decision.blocker
+        if blocker and blocker.uid not in {each.uid for each in unit.alike}:
             yield f"Another member is in the way. See `berth explain {blocker.key}`."
     if pod.terminating:
         yield "It is being deleted."

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from berth.framework.config.loading import DEFAULT_SCHEDULER_NAME, MAX_CONFIG_BYTES
+from berth.config.loading import DEFAULT_SCHEDULER_NAME, MAX_CONFIG_BYTES
+from berth.config.registry import INDISPENSABLE, catalog
 from berth.framework.plugin import Plugin
 from berth.model.documents import parse_documents
 from berth.model.meta import ApiObject, InputError, Kind
-from berth.plugins.registry import catalog
 
 INSTALL_LABELS = "app.kubernetes.io/name=berth,app.kubernetes.io/component=config"
 
@@ -74,8 +74,8 @@ def _restore_indispensable(profile: dict[str, Any]) -> None:
     """A profile must sort and bind, even if the plugin that did so is gone. Neither is run here."""
     plugins = profile.get("plugins")
     if isinstance(plugins, dict):
-        plugins["queueSort"] = {"enabled": [{"name": "PrioritySort"}]}
-        plugins["bind"] = {"enabled": [{"name": "DefaultBinder"}]}
+        for point, plugin in INDISPENSABLE.items():
+            plugins[point] = {"enabled": [{"name": plugin.name}]}
 
 
 def _plugin_lists(document: dict[str, Any]) -> Iterable[tuple[dict[str, Any], str]]:

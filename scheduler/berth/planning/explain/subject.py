@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from berth.framework.explaining import Fix, Spec
 from berth.model.pod import Pod
 from berth.model.pod_object import PodObject, PodSpec
 from berth.model.pod_parsing import parse_pod
 from berth.planning.explain.answer import Action
-from berth.planning.explain.changes import Change, Spec
 from berth.planning.explain.patches import patch_between
 
 
@@ -43,17 +43,17 @@ class Subject:
         spec = msgspec.structs.replace(self.wire.spec, node_name="")
         return parse_pod(PodObject(self.wire.metadata, spec))
 
-    def edited(self, changes: Sequence[Change]) -> "Subject":
+    def edited(self, changes: Sequence[Fix]) -> "Subject":
         spec = _edited(self.spec, changes)
         wire = PodObject(self.wire.metadata, msgspec.convert(spec, PodSpec), self.wire.status)
         return replace(self, wire=wire, spec=spec)
 
-    def action(self, changes: Sequence[Change]) -> Action:
+    def action(self, changes: Sequence[Fix]) -> Action:
         """The patch that makes these edits, to the pod or to the manifest that it comes from."""
         meta = self.wire.metadata
         origin = self.origin or Origin("Pod", meta.name, self.spec)
         path = "/spec" if origin.kind == "Pod" else "/spec/template/spec"
-        anew = self.origin is None and any(change.needs_new_pod for change in changes)
+        anew = self.origin is None and not all(change.in_place for change in changes)
         before = _edited(origin.spec, ())
         return Action(
             verb="recreate" if anew else "patch",
@@ -64,7 +64,7 @@ class Subject:
         )
 
 
-def _edited(spec: Spec, changes: Sequence[Change]) -> Spec:
+def _edited(spec: Spec, changes: Sequence[Fix]) -> Spec:
     # Unlike deepcopy, this parts the values that YAML aliases share.
     copy: Spec = msgspec.json.decode(msgspec.json.encode(spec))
     for change in changes:

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from berth.framework.explaining import Spec
 from berth.model.documents import Document
 from berth.model.kinds import PODS
 from berth.model.meta import InputError, Kind
-from berth.model.pod_object import PodObject
-from berth.planning.explain.changes import Spec, containers_of
+from berth.model.pod_object import PodObject, containers_of
+from berth.model.wording import listed, some
 from berth.planning.explain.subject import Origin, Subject
-from berth.planning.explain.wording import listed, some
 from berth.planning.manifests.apply import apply_manifests
 from berth.planning.manifests.draft import Draft
 from berth.planning.manifests.pods import is_finished, workload_of

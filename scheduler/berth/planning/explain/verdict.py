@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from berth.cache.nodes import Nodes
 from berth.framework.diagnosis import Diagnosis
 from berth.framework.plugin import Plugin
-from berth.framework.profile import Profile, Ranking
-from berth.framework.verdicts import Refusal, Rejection
+from berth.framework.profile import Profile, Ranking, outside_of
+from berth.framework.verdicts import Refusal
 from berth.model.pod import Pod
 
 
@@ -24,22 +22,28 @@ class Verdict:
 def judge(profile: Profile, pod: Pod, nodes: Nodes) -> Verdict:
     """The pod must be off its node, with its own hold released."""
     refusals = gates(profile, pod)
-    diagnosis = Diagnosis(nodes)
+    profile.cluster.set_attempt_state(pod.uid, None)
+    diagnosis, narrowed = Diagnosis(nodes), {}
     for plugin in profile.at["preFilter"]:
         answer = profile.call("preFilter", plugin, plugin.pre_filter, pod)
         if isinstance(answer, Refusal):
             refusals[plugin] = answer
-        # NodeAffinity's filter rules out the same nodes, and says why.
-        elif answer is not None and plugin.name != "NodeAffinity":
-            unnamed = np.array([node.name not in answer for node in nodes], dtype=np.bool_)
-            reason = f"node(s) didn't satisfy plugin(s) [{plugin.name}]"
-            diagnosis.reject(plugin, Rejection(reason, unnamed))
+        elif answer is not None:
+            narrowed[plugin] = outside_of(plugin, answer, nodes)
     filters = [plugin for plugin in profile.at["filter"] if plugin not in refusals]
+    for plugin, rejection in narrowed.items():
+        # Where the plugin's own filter rules a node out too, that says better why.
+        passed = profile.filter(pod, Diagnosis(nodes), [plugin] * (plugin in filters)).fitting
+        diagnosis.reject(plugin, rejection.on(rejection.nodes & passed))
     profile.filter(pod, diagnosis, filters)
-    # The engine ranks before it looks at holders, and the set of nodes bears on every score.
+    # Ranked at the same point as in the engine, since the set of nodes bears on every score.
     passing = nodes.where(diagnosis.fitting.copy() & (not refusals))
     ranking = profile.rank(pod, passing) if passing else Ranking(passing, passing.rows, {})
-    _add_clashes_with_holders(profile, pod, diagnosis, filters)
+    for name in sorted({hold.pod.node_name for hold in profile.cluster.holds.by_uid.values()}):
+        if (at := nodes.position(name)) is not None:
+            diagnosis.adopt(
+                int(nodes.rows[at]), profile.check(pod, nodes.only(at), filters).findings
+            )
     return Verdict(refusals, diagnosis, ranking)
 
 
@@ -49,15 +53,3 @@ def gates(profile: Profile, pod: Pod) -> dict[Plugin, Refusal]:
         for plugin in profile.at["preEnqueue"]
         if (refusal := profile.call("preEnqueue", plugin, plugin.pre_enqueue, pod))
     }
-
-
-def _add_clashes_with_holders(
-    profile: Profile, pod: Pod, diagnosis: Diagnosis, filters: list[Plugin]
-) -> None:
-    nodes = diagnosis.nodes
-    for name in sorted({holder.node_name for holder in profile.cluster.holds.pods.values()}):
-        if (at := nodes.position(name)) is not None:
-            here = nodes.rows == nodes.rows[at]
-            for plugin, rejection in profile.check(pod, nodes.only(at), filters).findings:
-                final = bool(np.any(rejection.final))
-                diagnosis.reject(plugin, rejection._replace(nodes=here, final=final))

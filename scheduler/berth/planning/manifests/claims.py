@@ -92,11 +92,11 @@ def _volume_for(
         missing = f"StorageClass {claim.class_name}" if claim.class_name else "default StorageClass"
         draft.notes.append(f"There is no {missing}, so some claims stay unbound.")
         return None
-    return _provisioned(draft, claim, storage_class) if storage_class.area else None
+    return _provisioned(draft, claim, storage_class) if storage_class.topology else None
 
 
 def _suits(volume: PersistentVolume, claim: Claim) -> bool:
-    if volume.size < claim.size or volume.flavour != claim.flavour:
+    if volume.size < claim.size or volume.mode_and_attributes != claim.mode_and_attributes:
         return False
     selector = claim.spec.selector
     wanted = selector is None or parse_selector(selector).matches(volume.metadata.labels)
@@ -117,7 +117,7 @@ def _provisioned(draft: Draft, claim: Claim, storage_class: StorageClass) -> Per
     volume = replace(decode({"spec": spec}, PersistentVolume), metadata=draft.new_metadata(name))
     if not storage_class.allowed_topologies:
         return volume
-    terms = tuple(NodeSelectorTerm(each.requirements) for each in storage_class.area)
+    terms = tuple(NodeSelectorTerm(each.requirements) for each in storage_class.topology)
     affinity = replace(volume.spec.node_affinity, required=NodeSelector(terms))
     return replace(volume, spec=replace(volume.spec, node_affinity=affinity))
 

@@ -5,14 +5,13 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from berth.cache.cluster import Cluster
-from berth.cache.node_matching import untolerated_counts, wanted_by
+from berth.cache.cluster import ClusterCache
 from berth.model.kinds import PODS
 from berth.model.node import NodeObject, parse_node
 from berth.model.pod_object import PodObject, PodSpec
 from berth.model.pod_parsing import parse_pod
 from berth.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
-from berth.model.taints import BLOCKING_EFFECTS, Toleration
+from berth.model.taints import Toleration
 from berth.planning.manifests.admission import DEFAULT_TOLERATIONS, Admission
 from berth.planning.manifests.draft import Draft, owned_by
 from berth.planning.manifests.pods import add_pod, check_room
@@ -28,7 +27,7 @@ class DaemonController:
     def __init__(self, draft: Draft, admission: Admission, nodes: Iterable[NodeObject]) -> None:
         self._draft = draft
         self._admission = admission
-        self._cluster = Cluster()
+        self._cluster = ClusterCache()
         for node in nodes:
             self._cluster.set_node(parse_node(node))
 
@@ -50,10 +49,11 @@ class DaemonController:
             add_pod(draft, daemons, owned_by(DAEMON_SETS, meta), name, pinned_to(node, spec), {})
 
     def _chosen(self, spec: WrittenSpec) -> list[str]:
-        table, nodes = self._cluster.table, self._cluster.nodes
+        nodes = self._cluster.nodes
         pod = parse_pod(PodObject(spec=spec))
-        tolerated = untolerated_counts(table, pod.tolerations, BLOCKING_EFFECTS) == 0
-        chosen = nodes.where(nodes.take(wanted_by(table, pod) & tolerated))
+        chosen = nodes.where(
+            nodes.matching(pod.required_nodes) & (nodes.untolerated(pod.tolerations) == 0)
+        )
         return [node.name for node in chosen if spec.node_name in ("", node.name)]
 
 

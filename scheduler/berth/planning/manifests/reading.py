@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from berth.model.documents import Document
+from berth.model.documents import Document, without_nulls
 from berth.model.meta import InputError
 
 V = TypeVar("V")
@@ -93,18 +93,10 @@ def decode(content: Any, into: type[V]) -> V:
     except msgspec.ValidationError:
         pass  # Few objects hold nulls, and copying each of a large dump to drop them is slow.
     try:
-        return msgspec.convert(_without_nulls(content), into)
+        return msgspec.convert(without_nulls(content), into)
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at `$")
         if problem.startswith("Expected `str`") and not problem.endswith(("`object`", "`array`")):
             problem += ". Put the value in quotes"
         field = path.strip(".`").replace("[...]", "")
         raise ManifestError(field, problem[0].lower() + problem[1:]) from error
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
-    if isinstance(value, list):
-        return [_without_nulls(each) for each in value if each is not None]
-    return value

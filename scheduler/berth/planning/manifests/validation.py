@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
-from berth.framework.config.strict import unknown
+from berth.config.strict import unknown
 from berth.model.groups import PodGroup
 from berth.model.quantity import MAX_AMOUNT, Quantity, round_up, to_nanos
 from berth.model.quotas import ElasticQuota

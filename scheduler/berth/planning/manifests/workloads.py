@@ -204,5 +204,9 @@ def _essence(template: Template) -> object:
     spec = template.spec
     labels = {k: v for k, v in template.metadata.labels.items() if k != HASH_LABEL}
     pod = parse_pod(PodObject(ObjectMeta(labels=labels), with_defaults(spec)))
-    pod = replace(pod, footprint=tuple(sorted(pod.footprint)))
-    return pod, spec.priority_class_name, spec.runtime_class_name
+    has_local_storage, footprint = (
+        any(v.is_local for v in pod.volumes),
+        tuple(sorted(pod.footprint)),
+    )
+    pod = replace(pod, footprint=footprint, container_specs=((), ()), volumes=())
+    return pod, has_local_storage, spec.priority_class_name, spec.runtime_class_name

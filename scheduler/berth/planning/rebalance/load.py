@@ -10,7 +10,6 @@ from berth.cache.arrays import Floats, Ints, Mask
 from berth.cache.nodes import Nodes
 from berth.cache.table import NodeTable
 from berth.framework.profile import Profile
-from berth.framework.room import amount_of
 from berth.framework.verdicts import PluginError
 from berth.model.meta import ObjectMeta
 from berth.model.node import HOSTNAME_LABEL
@@ -28,7 +27,7 @@ class Direction(Enum):
 def share(table: NodeTable, resource: str, adding: Pod | None = None) -> Floats:
     """For each row, requests over allocatable. It is 0 where a node has none of the resource."""
     allocatable = table.allocatable(resource)
-    requested = table.requested(resource) + (amount_of(adding, resource) if adding else 0)
+    requested = table.requested(resource) + (adding.amount(resource) if adding else 0)
     shares: Floats = requested * (allocatable > 0) / np.maximum(allocatable, 1)
     return shares
 

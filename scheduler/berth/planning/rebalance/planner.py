@@ -8,32 +8,33 @@ from itertools import chain
 
 import numpy as np
 
+from berth.framework.verdicts import PluginError
 from berth.model.pod import Pod
 from berth.planning.manifests.pods import WorkloadKey
-from berth.planning.rebalance.judge import Judge, Move, Stay
+from berth.planning.rebalance.candidates import candidates
+from berth.planning.rebalance.evaluator import Evaluator, Move, Stay
 from berth.planning.rebalance.load import Direction, utilisation
 from berth.planning.rebalance.policy import Reason
 from berth.planning.rebalance.protections import Protections
-from berth.planning.rebalance.suspects import suspects
 from berth.planning.rebalance.workloads import Workloads, workload_key
 
 _CAPPED = Stay("the pass has reached a cap on moves")
 _MOVED_ONCE = Stay("it is already being moved in this pass")
 
 
-class Planner:
+class MovePlanner:
     """The search pauses after each small step, and the cluster may change during a pause."""
 
-    def __init__(self, judge: Judge, shunned: Container[WorkloadKey | None] = ()) -> None:
+    def __init__(self, evaluator: Evaluator, paused: Container[WorkloadKey | None] = ()) -> None:
         self.moves: list[Move] = []
         self.spared: dict[str, str] = {}
         """The pods that have cause to move and stay, each with why."""
-        self._judge = judge
-        self._policy = judge.policy
-        self._cluster = judge.engine.cluster
-        self._workloads = self._cluster.ledger(Workloads)
-        self._protections = Protections(judge.engine, judge.policy)
-        self._shunned = shunned
+        self._evaluator = evaluator
+        self._policy = evaluator.policy
+        self._cluster = evaluator.engine.cluster
+        self._workloads = Workloads(self._cluster)
+        self._protections = Protections(evaluator.engine, evaluator.policy)
+        self._paused = paused
         self._steps = self._search()
 
     @property
@@ -42,7 +43,7 @@ class Planner:
 
     def advance(self, seconds: float = math.inf) -> bool:
         """Search for a while, and return whether the plan is complete. It changes nothing."""
-        clock = self._judge.engine.clock
+        clock = self._evaluator.engine.clock
         with self.as_planned():
             deadline = clock() + seconds
             return not any(clock() >= deadline for _ in self._steps)
@@ -60,33 +61,31 @@ class Planner:
         while planned < len(self.moves):
             planned = len(self.moves)
             self.spared.clear()
-            reasons = (each for each in Reason if each in self._policy.reasons)
-            for task in chain.from_iterable(map(self._tasks, reasons)):
+            for task in chain.from_iterable(map(self._tasks, self._evaluator.reasons)):
                 yield from task
                 if self.is_full:
                     return
 
-    def _tasks(self, reason: Reason) -> Iterator[Iterator[None]]:
-        direction = self._judge.direction
-        if reason is Reason.UTILISATION and direction is not Direction.SPREAD:
+    def _tasks(self, reason: str) -> Iterator[Iterator[None]]:
+        direction = self._evaluator.direction
+        if reason == Reason.UTILISATION and direction is not Direction.SPREAD:
             for name in self._light_nodes() if direction is Direction.PACK else ():
                 yield self._empty(name)
-        elif reason is not Reason.BUNCHED or direction is not Direction.PACK:
+        elif reason != Reason.BUNCHED or direction is not Direction.PACK:
             for key in self._our_workloads():
-                yield self._mend(key, reason)
+                yield self._improve(key, reason)
 
     def _our_workloads(self) -> list[WorkloadKey]:
         """The lowest priority first."""
-        pods, uids = self._cluster.pods, self._workloads.uids
-        samples = ((key, pods[next(iter(members))]) for key, members in uids.items())
-        ours = sorted((pod.priority, key) for key, pod in samples if self._judge.is_ours(pod))
+        samples = ((key, next(self._workloads.pods(key))) for key in self._workloads.all())
+        ours = sorted((pod.priority, key) for key, pod in samples if self._evaluator.is_ours(pod))
         return [key for _, key in ours]
 
-    def _mend(self, key: WorkloadKey, reason: Reason) -> Iterator[None]:
+    def _improve(self, key: WorkloadKey, reason: str) -> Iterator[None]:
         planned = -1
         while planned < len(self.moves) and not self.is_full:
             planned, settled = len(self.moves), set()
-            for pod in suspects(self._cluster, key, reason, self._policy):
+            for pod in self._candidates(key, reason):
                 if pod.node_name in settled:
                     continue
                 verdict = self._cap_on(pod, self.moves) or self._consider(pod, reason)
@@ -97,6 +96,13 @@ class Planner:
                 if not verdict.is_notable:
                     settled.add(pod.node_name)
             yield
+
+    def _candidates(self, key: WorkloadKey, reason: str) -> list[Pod]:
+        try:
+            return candidates(self._evaluator.engine, key, reason, self._policy)
+        except PluginError as error:
+            self.spared["{1}/{2}".format(*key)] = str(error)
+            return []
 
     def _light_nodes(self) -> list[str]:
         """The emptiest first."""
@@ -126,15 +132,15 @@ class Planner:
                 break
         yield
 
-    def _consider(self, suspect: Pod, reason: Reason) -> Move | Stay:
-        pod = self._cluster.pods.get(suspect.uid)
+    def _consider(self, candidate: Pod, reason: str) -> Move | Stay:
+        pod = self._cluster.pods.get(candidate.uid)
         if pod is None:
             return Stay("it has gone")
         if self._is_moved(pod):
             return _MOVED_ONCE
-        if workload_key(pod) in self._shunned:
+        if workload_key(pod) in self._paused:
             return Stay("a recent move of its workload failed")
-        return self._judge.consider(pod, reason, self._protections)
+        return self._evaluator.consider(pod, reason, self._protections)
 
     def _cap_on(self, pod: Pod, moves: list[Move]) -> Stay | None:
         if len(moves) >= self._policy.max_moves:

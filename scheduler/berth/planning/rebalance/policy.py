@@ -1,19 +1,20 @@
 """What the user lets a rebalancing pass do."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
 from typing import Any
 
-from berth.framework.config.strict import unknown
+from berth.config.strict import unknown
+from berth.framework.plugin import Plugin
 from berth.model.durations import parse_duration
 from berth.model.meta import InputError
 
 
 class Reason(StrEnum):
-    """In the order in which a pass looks for them."""
+    """In the order in which a pass looks for them. Users' plugins can add their own."""
 
     NODE_AFFINITY = "node-affinity"
     TAINT = "taint"
@@ -21,6 +22,17 @@ class Reason(StrEnum):
     TOPOLOGY_SPREAD = "topology-spread"
     BUNCHED = "bunched"
     UTILISATION = "utilisation"
+
+
+def reason_of(plugin: Plugin | type[Plugin]) -> str:
+    return plugin.rebalance_reason or plugin.name
+
+
+def reasons_of(plugins: Iterable[type[Plugin]]) -> list[str]:
+    """Broken rules come before the reasons that are only preferences."""
+    own = (reason_of(p) for p in plugins if p.rule_violations is not Plugin.rule_violations)
+    *rules, bunched, utilisation = (each.value for each in Reason)
+    return list(dict.fromkeys([*rules, *own, bunched, utilisation]))
 
 
 class Inclusion(StrEnum):
@@ -34,8 +46,9 @@ class Inclusion(StrEnum):
 
 @dataclass(frozen=True)
 class Policy:
-    reasons: frozenset[Reason] = frozenset(Reason)
-    include: frozenset[Inclusion] = frozenset()
+    reasons: frozenset[str] | None = None
+    """None for all."""
+    include: frozenset[str] = frozenset()
     min_age: float = 300
     timeout: float = 300
     """For one move, from the eviction until the replacement is Ready."""
@@ -53,7 +66,9 @@ class Rebalancing:
     policy: Policy
 
 
-def read_rebalancing(every: str | None, options: Sequence[str]) -> Rebalancing | None:
+def read_rebalancing(
+    every: str | None, options: Sequence[str], plugins: Iterable[type[Plugin]] = ()
+) -> Rebalancing | None:
     """From the flags of `berth run`."""
     if every is None:
         if options:
@@ -64,17 +79,20 @@ def read_rebalancing(every: str | None, options: Sequence[str]) -> Rebalancing |
     except ValueError as error:
         raise InputError(f"--rebalance-every: {error}") from error
     named = {name: text for name, _, text in (each.partition("=") for each in options)}
-    return Rebalancing(seconds, read_policy(named, "--rebalance-option "))
+    return Rebalancing(seconds, read_policy(named, plugins, "--rebalance-option "))
 
 
-def read_policy(options: Mapping[str, str], prefix: str = "--") -> Policy:
+def read_policy(
+    options: Mapping[str, str], plugins: Iterable[type[Plugin]] = (), prefix: str = "--"
+) -> Policy:
     """`options` are named as the flags of `berth rebalance` are. `prefix` is for messages."""
-    fields = {}
+    fields: dict[str, Any] = {}
+    readers = _READERS | {"reasons": partial(_choices, reasons_of(plugins))}
     for name, text in options.items():
-        if name not in _READERS:
-            raise InputError(f"{prefix}{name}: {unknown('option', name, _READERS)}")
+        if name not in readers:
+            raise InputError(f"{prefix}{name}: {unknown('option', name, readers)}")
         try:
-            fields[name.replace("-", "_")] = _READERS[name](text.strip())
+            fields[name.replace("-", "_")] = readers[name](text.strip())
         except ValueError as error:
             raise InputError(f"{prefix}{name}: {error}") from error
     return Policy(**fields)
@@ -102,17 +120,16 @@ def _percentage(text: str) -> int:
     return _number(100, text.removesuffix("%"))
 
 
-def _choices(kind: type[StrEnum], text: str) -> frozenset[StrEnum]:
-    valid, given = [each.value for each in kind], [each.strip() for each in text.split(",")]
+def _choices(valid: list[str], text: str) -> frozenset[str]:
+    given = [each.strip() for each in text.split(",")]
     for name in given:
         if name not in valid:
             raise ValueError(unknown("value", name, valid))
-    return frozenset(map(kind, given))
+    return frozenset(given)
 
 
 _READERS: dict[str, Callable[[str], Any]] = {
-    "reasons": partial(_choices, Reason),
-    "include": partial(_choices, Inclusion),
+    "include": partial(_choices, [each.value for each in Inclusion]),
     "min-age": _age,
     "timeout": _positive_duration,
     "high-threshold": _percentage,

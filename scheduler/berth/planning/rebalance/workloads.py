@@ -1,8 +1,10 @@
 """Which placed pods are replicas of one another."""
 
-from berth.cache.cluster import Cluster
-from berth.cache.ledger import Ledger
-from berth.cache.tally import Tallies, Tally
+from collections.abc import Iterator
+
+from berth.cache.cluster import ClusterCache
+from berth.cache.index import Index
+from berth.cache.node_counts import NodeCounts
 from berth.model.pod import Pod
 from berth.planning.manifests.pods import HASH_LABEL, WorkloadKey
 
@@ -17,30 +19,33 @@ def workload_key(pod: Pod) -> WorkloadKey | None:
     return kind, pod.namespace, name
 
 
-class Workloads(Ledger):
-    def __init__(self, cluster: Cluster) -> None:
-        super().__init__(cluster)
-        self.uids: dict[WorkloadKey, set[str]] = {}
-        self.replicas: Tallies[WorkloadKey] = Tallies()
-        """Without the pods that are terminating."""
-        self.tenants = Tally()
+def _keys(pod: Pod) -> list[tuple[WorkloadKey | None, bool]]:
+    """Its workload, and None for any, each with whether the pod is terminating."""
+    keys = () if pod.belongs_to_node else dict.fromkeys((None, workload_key(pod)))
+    return [(key, pod.terminating) for key in keys]
+
+
+_WORKLOADS: Index[tuple[WorkloadKey | None, bool]] = Index(
+    _keys, group=lambda key: key[0] and "all"
+)
+
+
+class Workloads:
+    def __init__(self, cluster: ClusterCache) -> None:
+        self._counts = cluster.counts(_WORKLOADS)
+
+    @property
+    def tenants(self) -> NodeCounts:
         """The pods that keep each node in use."""
+        return self._counts.by_row((None, False))
 
-    def pods(self, key: WorkloadKey | None) -> list[Pod]:
-        return [self.cluster.pods[uid] for uid in self.uids.get(key, ())] if key else []
+    def all(self) -> set[WorkloadKey]:
+        return {key for key, _ in self._counts.keys("all") if key}
 
-    def count_pod(self, pod: Pod, row: int, sign: int) -> None:
-        if pod.belongs_to_node:
-            return
-        if not pod.terminating:
-            self.tenants.add(row, sign)
-        if (key := workload_key(pod)) is None:
-            return
-        if not pod.terminating:
-            self.replicas.add(key, row, sign)
-        if sign > 0:
-            self.uids.setdefault(key, set()).add(pod.uid)
-        elif uids := self.uids.get(key):
-            uids.discard(pod.uid)
-            if not uids:
-                del self.uids[key]
+    def replicas(self, key: WorkloadKey | None) -> NodeCounts:
+        """Without the pods that are terminating."""
+        return self._counts.by_row((key, False)) if key else NodeCounts()
+
+    def pods(self, key: WorkloadKey | None) -> Iterator[Pod]:
+        for terminating in (False, True) if key else ():
+            yield from self._counts.members((key, terminating))

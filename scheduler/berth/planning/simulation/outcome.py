@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from berth.cache.cluster import Cluster
-from berth.engine.entry import Entry
+from berth.cache.cluster import ClusterCache
 from berth.engine.instructions import Bind, Evict, Instruction, Report
+from berth.engine.queue.queued_pod import QueuedPod
 from berth.framework.settings import Settings
 from berth.model.kinds import PODS
 from berth.model.pod import Pod
@@ -23,29 +23,31 @@ Progress = Callable[[int, int], None]
 """Told how many pods have been tried, and how many there are."""
 
 
-class Usage(NamedTuple):
+class Utilisation(NamedTuple):
     requested: int
     allocatable: int
 
 
 @dataclass
-class Outcome:
+class Simulation:
     """Pods are named as namespace/name."""
 
-    cluster: Cluster
+    cluster: ClusterCache
     """As it is at the end."""
     placed: dict[str, str] = field(default_factory=dict)
     pending: dict[str, str] = field(default_factory=dict)
     preempted: list[str] = field(default_factory=list)
-    homeless: int = 0
+    unplaced: int = 0
     """The pods that are pending or preempted, but for those that only one node could take."""
 
-    def utilisation(self) -> dict[str, Usage]:
+    def utilisation(self) -> dict[str, Utilisation]:
         nodes, offered = self.cluster.nodes, self.cluster.table.resources
         usual = [resource for resource in ("cpu", "memory", "pods") if resource in offered]
         # Summed as Python integers: virtual nodes advertise enough to overflow an int64.
         return {
-            each: Usage(sum(nodes.requested(each).tolist()), sum(nodes.allocatable(each).tolist()))
+            each: Utilisation(
+                sum(nodes.requested(each).tolist()), sum(nodes.allocatable(each).tolist())
+            )
             for each in dict.fromkeys(usual + sorted(offered))
         }
 
@@ -57,7 +59,7 @@ class Outcome:
         )
 
 
-def simulate(snapshot: Snapshot, settings: Settings, seed: int, progress: Progress) -> Outcome:
+def simulate(snapshot: Snapshot, settings: Settings, seed: int, progress: Progress) -> Simulation:
     snapshot = snapshot.replacing(PODS, sorted(snapshot.of(PODS), key=_daemons_first))
     return _Run(OfflineScheduler(snapshot, settings, seed), progress).finish()
 
@@ -74,13 +76,13 @@ class _Run:
     def __init__(self, scheduler: OfflineScheduler, progress: Progress) -> None:
         self._scheduler = scheduler
         self._progress = progress
-        self._total = len(scheduler.queue.entries)
-        self._outcome = Outcome(scheduler.cluster)
+        self._total = len(scheduler.pending)
+        self._outcome = Simulation(scheduler.cluster)
         self._messages: dict[str, str] = {}
         self._refusals: Counter[str] = Counter()
         """By UID, since a pod was last placed."""
 
-    def finish(self) -> Outcome:
+    def finish(self) -> Simulation:
         scheduler = self._scheduler
         self._work()
         # Time moves only to end waits at permit, and only for those that have begun by now.
@@ -91,12 +93,12 @@ class _Run:
         for uid, entry in scheduler.queue.entries.items():
             self._leave_pending(entry.pod, self._messages.get(uid) or _why_untried(entry))
         for placement in list(scheduler.placements.assumed.values()):
-            scheduler.intake.remove_pod(placement.entry.pod.uid)
+            scheduler.handlers.remove_pod(placement.entry.pod.uid)
         return self._outcome
 
     def _leave_pending(self, pod: Pod, why: str) -> None:
         self._outcome.pending[pod.key] = why
-        self._outcome.homeless += not pod.belongs_to_node
+        self._outcome.unplaced += not pod.belongs_to_node
 
     def _work(self) -> None:
         busy = True
@@ -108,30 +110,31 @@ class _Run:
             self._progress(len(self._outcome.placed) + len(self._messages), self._total)
 
     def _carry_out(self, instruction: Instruction) -> None:
-        intake, outcome = self._scheduler.intake, self._outcome
+        handlers, outcome = self._scheduler.handlers, self._outcome
         match instruction:
             case Bind(pod=pod, node_name=node) if self._scheduler.still_fits(pod):
-                intake.set_pod(replace(pod, node_name=node, nominated_node=""))
+                handlers.set_pod(replace(pod, node_name=node, nominated_node=""))
+                self._scheduler.bind_ended(pod)
                 outcome.placed[pod.key] = node
                 self._messages.pop(pod.uid, None)
                 self._refusals.clear()
             case Evict(victims=victims):
                 for victim in victims:
-                    intake.remove_pod(victim.uid)
+                    handlers.remove_pod(victim.uid)
                     outcome.placed.pop(victim.key, None)
                     outcome.preempted.append(victim.key)
-                    outcome.homeless += not victim.belongs_to_node
+                    outcome.unplaced += not victim.belongs_to_node
             case Report(pod=pod, message=message, nominated_node=node):
                 self._messages[pod.uid] = message
                 for leaving in [p for p in outcome.cluster.pods_on(node) if p.terminating]:
-                    intake.remove_pod(leaving.uid)
+                    handlers.remove_pod(leaving.uid)
                 self._refusals[pod.uid] += 1
                 if self._refusals[pod.uid] == _MOST_FUTILE_ATTEMPTS:
                     self._leave_pending(pod, message)
-                    intake.remove_pod(pod.uid)
+                    handlers.remove_pod(pod.uid)
 
 
-def _why_untried(entry: Entry) -> str:
+def _why_untried(entry: QueuedPod) -> str:
     for plugin in entry.rejectors if entry.state == "gated" else ():
         if refusal := entry.profile.call("preEnqueue", plugin, plugin.pre_enqueue, entry.pod):
             return refusal.message

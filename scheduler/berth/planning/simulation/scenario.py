@@ -9,7 +9,7 @@ from berth.model.meta import InputError
 from berth.model.node import HOSTNAME_LABEL
 from berth.planning.manifests.draft import Draft
 from berth.planning.manifests.pods import active, workload_of
-from berth.planning.simulation.outcome import Outcome, Progress, simulate
+from berth.planning.simulation.outcome import Progress, Simulation, simulate
 from berth.planning.simulation.sizing import fewest_copies
 from berth.planning.simulation.what_ifs import MAX_COPIES, NodeCopier, select_nodes, vacate
 from berth.planning.snapshot import Snapshot
@@ -27,7 +27,7 @@ class WhatIfs:
 
 @dataclass(frozen=True)
 class Answer:
-    outcome: Outcome
+    outcome: Simulation
     snapshot: Snapshot
     """What the engine was given."""
     nodes_needed: int | None = None

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
-from berth.framework.config.strict import unknown
+from berth.config.strict import unknown
 from berth.model.kinds import CSI_NODES, NODES, PODS
 from berth.model.meta import InputError
 from berth.model.node import HOSTNAME_LABEL, NodeObject, NodeSpec

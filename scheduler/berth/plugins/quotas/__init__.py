@@ -1,1 +1,1 @@
-"""What CapacityScheduling knows of teams, and whose pods it lets be evicted."""
+"""ElasticQuotas."""

@@ -2,29 +2,75 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from operator import itemgetter
+from typing import Any, Literal, NamedTuple
 
-from berth.cache.cluster import Cluster
-from berth.cache.ledger import Ledger
-from berth.cache.priorities import AmountsByPriority
+from berth import Context, Index, Ints, Nodes, Pod
 from berth.model.kinds import ELASTIC_QUOTAS
-from berth.model.meta import Kind
-from berth.model.pod import Pod
 from berth.model.quantity import Amounts
 from berth.model.quotas import ElasticQuota, Quota, parse_quota
 
 
-class Quotas(Ledger):
-    def __init__(self, cluster: Cluster) -> None:
-        super().__init__(cluster)
-        self.of: dict[str, Quota] = {}
+class Use(NamedTuple):
+    """What one namespace's pods request of one resource."""
+
+    view: Literal["staying", "leaving", "by priority"]
+    """The last has a key for each priority and each set of resources that pods request."""
+    namespace: str
+    resource: str
+    priority: int = 0
+    resources: tuple[str, ...] = ()
+
+
+def _uses(pod: Pod) -> dict[Use, int]:
+    namespace, demand = pod.namespace, pod.demand
+    view: Literal["staying", "leaving"] = "leaving" if pod.terminating else "staying"
+    uses = {Use(view, namespace, resource): amount for resource, amount in demand.items()}
+    owner, resources = ("", ()) if pod.terminating else (namespace, tuple(demand))
+    return uses | {
+        Use("by priority", owner, r, pod.priority, resources): n for r, n in demand.items()
+    }
+
+
+class Teams:
+    usage: Index[Use] = Index(_uses, group=itemgetter(0, 1), lazy=True)
+    """Lazy, so that a cluster with no quota does not pay for it."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.quotas: dict[str, Quota] = {}
         """By namespace."""
         self._objects: dict[str, dict[str, ElasticQuota]] = defaultdict(dict)
+        context.subscribe(ELASTIC_QUOTAS, self._quota_changed)
 
-    def object_changed(self, kind: Kind[Any], old: Any, new: Any) -> None:
-        if kind is not ELASTIC_QUOTAS:
-            return
+    def staying(self, namespace: str, against: Pod | None = None) -> Counter[str]:
+        """Its use without terminating pods. `against` adds the nominees that it must allow for."""
+        uses = self.usage.keys(("staying", namespace))
+        if against is not None:
+            uses += (Use("staying", namespace, resource) for resource in against.demand)
+        return Counter({use.resource: self.usage.total(use, against) for use in uses})
+
+    def leaving(self, namespace: str) -> Counter[str]:
+        uses = self.usage.keys(("leaving", namespace))
+        return Counter({use.resource: self.usage.total(use) for use in uses})
+
+    def used(self, namespace: str) -> Counter[str]:
+        return self.staying(namespace) + self.leaving(namespace)
+
+    def by_priority(self, namespace: str) -> list[Use]:
+        """The empty name stands for the terminating pods of all namespaces."""
+        return self.usage.keys(("by priority", namespace))
+
+    def has_pods_below(self, namespace: str, priority: int) -> bool:
+        return any(use.priority < priority for use in self.by_priority(namespace))
+
+    def on_nodes(
+        self, uses: Iterable[Use], nodes: Nodes, resource: str, below_priority: int
+    ) -> Ints | int:
+        wanted = (use for use in uses if use.resource == resource and use.priority < below_priority)
+        return sum(self.usage.count(use, nodes) for use in wanted)
+
+    def _quota_changed(self, old: Any, new: Any) -> None:
         meta = (new or old).metadata
         objects = self._objects[meta.namespace]
         if new is None:
@@ -32,75 +78,15 @@ class Quotas(Ledger):
         else:
             objects[meta.name] = new
         if objects:
-            self.of[meta.namespace] = parse_quota(objects.values())
+            self.quotas[meta.namespace] = parse_quota(objects.values())
         else:
-            del self.of[meta.namespace], self._objects[meta.namespace]
-
-
-@dataclass(slots=True)
-class Cohort:
-    """The pods of a team that request the same resources, in whatever amounts."""
-
-    size: int = 0
-    amounts: AmountsByPriority = field(default_factory=AmountsByPriority)
-
-
-@dataclass(slots=True)
-class Team:
-    """All but `used` leave out terminating pods."""
-
-    used: Counter[str] = field(default_factory=Counter)
-    staying: Counter[str] = field(default_factory=Counter)
-    priorities: Counter[int] = field(default_factory=Counter)
-    cohorts: dict[tuple[str, ...], Cohort] = field(default_factory=lambda: defaultdict(Cohort))
-
-    def has_pods_below(self, priority: int) -> bool:
-        return min(self.priorities, default=priority) < priority
-
-
-class Usage(Ledger):
-    """Ask for it only once a quota exists, so that clusters without any do not pay for it."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        super().__init__(cluster)
-        self.terminating = AmountsByPriority()
-        self._teams: dict[str, Team] = defaultdict(Team)
-
-    def of(self, namespace: str) -> Team:
-        return self._teams.get(namespace) or Team()
-
-    def count_pod(self, pod: Pod, row: int, sign: int) -> None:
-        team = self._teams[pod.namespace]
-        for resource, amount in demand(pod).items():
-            team.used[resource] += sign * amount
-            team.staying[resource] += 0 if pod.terminating else sign * amount
-        if pod.terminating:
-            self.terminating.count(pod, row, sign)
-        else:
-            self._count_staying(team, pod, row, sign)
-        if not team.used["pods"]:
-            del self._teams[pod.namespace]
-
-    def _count_staying(self, team: Team, pod: Pod, row: int, sign: int) -> None:
-        resources = ("pods", *pod.requests)
-        cohort = team.cohorts[resources]
-        cohort.amounts.count(pod, row, sign)
-        cohort.size += sign
-        if not cohort.size:
-            del team.cohorts[resources]
-        team.priorities[pod.priority] += sign
-        if not team.priorities[pod.priority]:
-            del team.priorities[pod.priority]
-
-
-def demand(pod: Pod) -> Amounts:
-    return {"pods": 1, **pod.requests}
+            del self.quotas[meta.namespace], self._objects[meta.namespace]
 
 
 def plus(amounts: Amounts, pods: Iterable[Pod]) -> Counter[str]:
     total = Counter(amounts)
     for pod in pods:
-        total.update(demand(pod))
+        total.update(pod.demand)
     return total
 
 

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 
 import kopf
 
+from berth.framework.context import profile_of
 from berth.framework.plugin import Plugin
 from berth.framework.profile import Profile
 
 
 class PluginHandlers:
     def __init__(self, plugin: Plugin) -> None:
-        self.name = f"{plugin.name} ({plugin.context.profile.name})"
+        self.name = f"{plugin.name} ({profile_of(plugin.context).name})"
         self._plugin = plugin
 
     def register(self, registry: kopf.OperatorRegistry, settings: kopf.OperatorSettings) -> None:

@@ -3,15 +3,14 @@
 from collections import Counter
 
 from berth.engine.scheduler import Scheduler
-from berth.framework.gangs import Rosters
 from berth.model.groups import PodGroup
 from berth.runtime.controllers.custom_status import Status
 
 
 def pod_group_status(scheduler: Scheduler, group: PodGroup, status: Status) -> Status:
     meta = group.metadata
-    roster = scheduler.cluster.ledger(Rosters).by_key.get((meta.namespace, meta.name))
-    members = roster.members.values() if roster else ()
+    gang = scheduler.groups.by_key.get((meta.namespace, meta.name))
+    members = gang.members.values() if gang else ()
     if not members and status.get("phase") in ("Finished", "Failed"):
         return {}  # Keep the final phase after the pods are deleted.
     if members and not any(pod.scheduler_name in scheduler.profiles for pod in members):

@@ -5,12 +5,12 @@ from contextlib import suppress
 from berth.engine.scheduler import Scheduler
 from berth.model.quantity import Quantity, format_amount, to_amount
 from berth.model.quotas import ElasticQuota
-from berth.plugins.quotas.teams import Usage
+from berth.plugins.quotas.teams import Teams
 from berth.runtime.controllers.custom_status import Status
 
 
 def quota_status(scheduler: Scheduler, quota: ElasticQuota, status: Status) -> Status:
-    used = scheduler.cluster.ledger(Usage).of(quota.metadata.namespace).used
+    used = scheduler.cluster.shared[Teams].used(quota.metadata.namespace)
     shown, named = status.get("used") or {}, quota.spec.min | quota.spec.max
     changes = dict.fromkeys(shown.keys() - named.keys()) | {
         resource: format_amount(resource, used[resource])

@@ -19,7 +19,7 @@ from prometheus_client import (
     disable_created_metrics,
 )
 
-from berth.engine.gangs.outcome import WAITING_FOR_GANG
+from berth.engine.groups.decision import WAITING_FOR_GANG
 from berth.engine.instructions import Bind, Evict, Report
 from berth.engine.scheduler import Scheduler
 from berth.framework.verdicts import SCHEDULER_ERROR
@@ -114,7 +114,7 @@ class Metrics:
         reason = self._rejection_reasons.admit(rejection.reason)
         self._rejections(rejection.scheduler_name, reason).inc()
 
-    def rebalance_move(self, reason: Reason, result: Result) -> None:
+    def rebalance_move(self, reason: str, result: Result) -> None:
         self._moves(reason, result).inc()
 
     def _define_scheduling(self) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 from prometheus_client import Metric
 
 from berth.engine.scheduler import Scheduler
-from berth.framework.gangs import Roster, Rosters
-from berth.plugins.quotas.teams import Quotas, Usage
+from berth.framework.groups import Group
+from berth.plugins.quotas.teams import Teams
 from berth.runtime.metrics.series import gauge
 
 MOST_RESOURCES = 32
@@ -49,11 +49,11 @@ class ClusterCollector:
 
     def _gangs(self) -> Metric:
         states = [
-            _state(roster)
-            for roster in self.scheduler.cluster.ledger(Rosters).by_key.values()
+            _state(group)
+            for group in self.scheduler.groups.by_key.values()
             if any(
                 pod.scheduler_name in self.scheduler.profiles and not pod.finished
-                for pod in roster.members.values()
+                for pod in group.members.values()
             )
         ]
         return gauge(
@@ -64,9 +64,10 @@ class ClusterCollector:
         )
 
     def _quota_figures(self) -> Iterator[tuple[tuple[str, ...], float]]:
-        cluster = self.scheduler.cluster
-        for namespace, quota in sorted(cluster.ledger(Quotas).of.items()):
-            used = cluster.ledger(Usage).of(namespace).used
+        if (teams := self.scheduler.cluster.shared.get(Teams)) is None:
+            return
+        for namespace, quota in sorted(teams.quotas.items()):
+            used = teams.used(namespace)
             for resource in islice({**quota.min, **quota.max}, MOST_RESOURCES):
                 yield (namespace, resource, "used"), _units(resource, used[resource])
                 for kind, limits in (("min", quota.min), ("max", quota.max)):
@@ -74,10 +75,10 @@ class ClusterCollector:
                         yield (namespace, resource, kind), _units(resource, limits[resource])
 
 
-def _state(roster: Roster) -> str:
-    if roster.stranded:
+def _state(group: Group) -> str:
+    if group.stranded:
         return "below_minimum"
-    return "running" if roster.placed else "waiting"
+    return "running" if group.placed_count else "waiting"
 
 
 def _units(resource: str, amount: float) -> float:

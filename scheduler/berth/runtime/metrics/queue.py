@@ -5,29 +5,29 @@ from collections.abc import Callable, Collection, Iterator
 
 from prometheus_client import Metric
 
-from berth.engine.entry import Entry, State
-from berth.engine.gangs.attempts import policy_of
+from berth.engine.queue.queued_pod import QueuedPod, QueueState
 from berth.engine.scheduler import Scheduler
-from berth.framework.guard import Guard
 from berth.framework.plugin import Plugin
 from berth.framework.profile import Profile
 from berth.runtime.metrics.series import counter, gauge
 
-_QUEUES: tuple[State, ...] = ("active", "backoff", "unschedulable", "gated")
+_QUEUES: tuple[QueueState, ...] = ("active", "backoff", "unschedulable", "gated")
 
 
 class QueueCollector:
     def __init__(self, scheduler: Scheduler, term: Callable[[], int]) -> None:
         self._scheduler = scheduler
         self._term = term
-        self._arrivals_seen: Counter[tuple[State, str]] = Counter()
-        self._arrivals_led: Counter[tuple[State, str]] = Counter()
+        self._arrivals_seen: Counter[tuple[QueueState, str]] = Counter()
+        self._arrivals_led: Counter[tuple[QueueState, str]] = Counter()
         self._arrivals_led["active", "UnschedulablePodAdd"] = 0
 
     def collect(self) -> Iterator[Metric]:
         leading = bool(self._term())
-        by_state: dict[State, list[Entry]] = {state: [] for state in (*_QUEUES, "in flight")}
-        for entry in self._scheduler.queue.entries.values() if leading else ():
+        by_state: dict[QueueState, list[QueuedPod]] = {
+            state: [] for state in (*_QUEUES, "in flight")
+        }
+        for entry in self._scheduler.pending if leading else ():
             by_state[entry.state].append(entry)
         yield self._arrivals(leading)
         yield gauge(
@@ -46,7 +46,7 @@ class QueueCollector:
         yield _blocked([*by_state["unschedulable"], *by_state["gated"]])
 
     def _arrivals(self, leading: bool) -> Metric:
-        arrivals = self._scheduler.queue.arrivals
+        arrivals = self._scheduler.arrivals
         if leading:
             self._arrivals_led.update(arrivals - self._arrivals_seen)
         self._arrivals_seen = arrivals.copy()
@@ -57,7 +57,7 @@ class QueueCollector:
             {(state, cause): count for (state, cause), count in self._arrivals_led.items()},
         )
 
-    def _ages(self, by_state: dict[State, list[Entry]]) -> Metric:
+    def _ages(self, by_state: dict[QueueState, list[QueuedPod]]) -> Metric:
         now, ages = self._scheduler.clock(), {}
         for state, entries in by_state.items():
             oldest = min((entry.pod.created for entry in entries), default=now)
@@ -70,11 +70,11 @@ class QueueCollector:
         )
 
 
-def _blocked(entries: Collection[Entry]) -> Metric:
+def _blocked(entries: Collection[QueuedPod]) -> Metric:
     alike = Counter((e.profile, e.rejectors, bool(e.pod.unreadable)) for e in entries)
     pods: Counter[tuple[str, ...]] = Counter()
     for (profile, rejectors, unreadable), count in alike.items():
-        for plugin in [Guard.name] if unreadable else _objectors(profile, rejectors):
+        for plugin in [profile.guard.name] if unreadable else _objectors(profile, rejectors):
             pods[profile.name, plugin] += count
     text = "Unschedulable or gated pods that a plugin objected to. A pod can count for several."
     return gauge("berth_blocked_pods", text, ["profile", "plugin"], pods)
@@ -83,7 +83,7 @@ def _blocked(entries: Collection[Entry]) -> Metric:
 def _objectors(profile: Profile, rejectors: tuple[Plugin, ...]) -> list[str]:
     if not rejectors:
         # A gang's rejectors are stored on one member, so count the others under the gang plugin.
-        return [policy.name] if (policy := policy_of(profile)) else []
+        return [plugin.name for plugin in profile.at["group"][:1]]
     # Skip the trailing postFilter plugins: they are listed to wake the pod, and did not reject it.
     first, *others = rejectors
     return [first.name, *(each.name for each in others if each not in profile.at["postFilter"])]

@@ -12,9 +12,10 @@ from berth.kube.events import EventRecorder, EventTemplate
 from berth.kube.pods import POD
 from berth.kube.writer import Rank, Writer
 from berth.model.pod import Pod
-from berth.planning.rebalance.judge import Judge, Move, Stay
-from berth.planning.rebalance.protections import NO_BUDGET, Protections
+from berth.planning.rebalance.evaluator import Evaluator, Move, Stay
+from berth.planning.rebalance.protections import Protections
 from berth.planning.rebalance.workloads import Workloads, workload_key
+from berth.preemption.eviction import NO_BUDGET
 from berth.runtime.informers import Informers
 
 REBALANCED = EventTemplate("Normal", "Rebalanced", "Evicting")
@@ -46,11 +47,16 @@ class Mover:
     """Every method raises NotLeadingError once `term` is over."""
 
     def __init__(
-        self, judge: Judge, informers: Informers, writer: Writer, events: EventRecorder, term: int
+        self,
+        evaluator: Evaluator,
+        informers: Informers,
+        writer: Writer,
+        events: EventRecorder,
+        term: int,
     ) -> None:
-        self._judge = judge
-        self._engine = judge.engine
-        self._workloads = judge.engine.cluster.ledger(Workloads)
+        self._evaluator = evaluator
+        self._engine = evaluator.engine
+        self._workloads = Workloads(evaluator.engine.cluster)
         self._informers = informers
         self._writer = writer
         self._events = events
@@ -66,7 +72,7 @@ class Mover:
                 return
 
     async def _move(self, planned: Move) -> MoveOutcome:
-        patience = time.monotonic() + min(_BUDGET_SECONDS, self._judge.policy.timeout)
+        patience = time.monotonic() + min(_BUDGET_SECONDS, self._evaluator.policy.timeout)
         while True:
             verdict = self._verify(planned)
             try:
@@ -89,27 +95,29 @@ class Mover:
         pod = self._engine.cluster.pods.get(planned.pod.uid)
         if pod is None:
             return Stay("it has gone")
-        protections = Protections(self._engine, self._judge.policy)
-        return self._judge.consider(pod, planned.reason, protections, planned.destination)
+        protections = Protections(self._engine, self._evaluator.policy)
+        return self._evaluator.consider(pod, planned.reason, protections, planned.destination)
 
     async def _replace(self, move: Move) -> MoveOutcome:
-        pod, handover = move.pod, self._engine.handover
+        pod, holding = move.pod, self._engine.holding_for_replacement
         known = {each.uid for each in self._workloads.pods(workload_key(pod))}
         try:
-            with handover.holding(pod, move.destination) if self._judge.holding else nullcontext():
+            with holding(pod, move.destination) if self._evaluator.holding else nullcontext():
                 await self._evict(pod)
                 note = f"Evicted from {move.source} to move to {move.destination} ({move.reason})"
                 self._record(REBALANCED, move, note)
-                heir = await self._wait_for_replacement(pod, known)
+                replacement = await self._wait_for_replacement(pod, known)
         finally:
             self._informers.announce()  # Pods may be waiting for the room that was held.
-        if heir is None:
-            why = f"{pod.key} was not replaced by a Ready pod in {self._judge.policy.timeout:g}s"
+        if replacement is None:
+            why = (
+                f"{pod.key} was not replaced by a Ready pod in {self._evaluator.policy.timeout:g}s"
+            )
             return MoveOutcome(move, Result.FAILED, why)
-        if heir.node_name == move.source:
+        if replacement.node_name == move.source:
             why = f"the replacement of {pod.key} landed on {move.source} again"
             return MoveOutcome(move, Result.FAILED, why)
-        return MoveOutcome(Move(pod, heir.node_name, move.reason), Result.MOVED)
+        return MoveOutcome(Move(pod, replacement.node_name, move.reason), Result.MOVED)
 
     async def _evict(self, pod: Pod) -> None:
         body = {
@@ -125,7 +133,7 @@ class Mover:
 
     async def _wait_for_replacement(self, pod: Pod, known: set[str]) -> Pod | None:
         """The old pod must be gone too, since the next move may need its room."""
-        deadline = time.monotonic() + self._judge.policy.timeout
+        deadline = time.monotonic() + self._evaluator.policy.timeout
         while time.monotonic() < deadline:
             await self._pause(_POLL_SECONDS)
             if pod.uid not in self._engine.cluster.pods:

@@ -9,8 +9,8 @@ from berth.engine.scheduler import Scheduler
 from berth.kube.errors import NotLeadingError
 from berth.kube.writer import Writer
 from berth.planning.manifests.pods import WorkloadKey
-from berth.planning.rebalance.judge import Judge, start_ledgers
-from berth.planning.rebalance.planner import Planner
+from berth.planning.rebalance.evaluator import Evaluator, start_indexes
+from berth.planning.rebalance.planner import MovePlanner
 from berth.planning.rebalance.policy import Rebalancing
 from berth.planning.rebalance.workloads import workload_key
 from berth.runtime.dispatcher import Dispatcher
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 _SLICE_SECONDS = 0.005
 _REST_SECONDS = 0.01
-_SHUN_SECONDS = 6 * 3600
+_PAUSE_SECONDS = 6 * 3600
 
 
 class Rebalancer:
@@ -39,8 +39,8 @@ class Rebalancer:
         self._writer = writer
         self._metrics = metrics
         # A workload whose replacement lands straight back would otherwise lose a pod every pass.
-        self._shunned: TTLCache[WorkloadKey | None, bool] = TTLCache(10_000, _SHUN_SECONDS)
-        start_ledgers(scheduler)
+        self._paused: TTLCache[WorkloadKey | None, bool] = TTLCache(10_000, _PAUSE_SECONDS)
+        start_indexes(scheduler)
 
     async def run(self) -> None:
         while True:
@@ -55,14 +55,14 @@ class Rebalancer:
 
     async def _pass(self, term: int) -> None:
         scheduler, dispatcher = self._scheduler, self._dispatcher
-        judge = Judge(scheduler, scheduler.profiles, self._settings.policy, holding=True)
-        planner = Planner(judge, self._shunned)
+        evaluator = Evaluator(scheduler, scheduler.profiles, self._settings.policy, holding=True)
+        planner = MovePlanner(evaluator, self._paused)
         while not planner.advance(_SLICE_SECONDS):
             await asyncio.sleep(_REST_SECONDS)
             self._writer.require(term)
         level = logging.INFO if planner.moves else logging.DEBUG
         log.log(level, "Rebalancing. Moves planned: %d.", len(planner.moves))
-        mover = Mover(judge, dispatcher.informers, self._writer, dispatcher.events, term)
+        mover = Mover(evaluator, dispatcher.informers, self._writer, dispatcher.events, term)
         async for outcome in mover.carry_out(planner.moves):
             self._report(outcome)
 
@@ -76,5 +76,5 @@ class Rebalancer:
         elif outcome.result is Result.SKIPPED:
             log.info("Left %s where it is: %s", pod.key, outcome.detail, extra=fields)
         else:
-            self._shunned[workload_key(pod)] = True
+            self._paused[workload_key(pod)] = True
             log.warning("Rebalancing stopped: %s", outcome.detail, extra=fields)

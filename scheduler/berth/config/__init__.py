@@ -1,0 +1,1 @@
+"""The configuration file, the presets, and the plugins that they may name."""

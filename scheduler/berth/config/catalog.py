@@ -1,0 +1,36 @@
+"""What a configuration is laid over: the plugins that it may name, and a preset."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from berth.config.strict import FieldError, unknown
+from berth.framework.plugin import Plugin
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A profile before the file edits it."""
+
+    plugins: tuple[type[Plugin], ...]
+    """The `multiPoint` list."""
+    weights: Mapping[type[Plugin], int]
+    """Which of them score. The others work at their other points only."""
+    args: Mapping[type[Plugin], Mapping[str, Any]] = field(default_factory=dict)
+    """As they would stand in the file."""
+
+
+@dataclass(frozen=True)
+class Catalog:
+    plugins: Mapping[str, type[Plugin]]
+    predicates: Mapping[str, type[Plugin]]
+    """Other names for filters."""
+    retired: frozenset[str]
+    """Plugins of earlier Kubernetes releases, which a file may still disable."""
+
+    def find(self, name: str, path: str) -> type[Plugin]:
+        if plugin := self.plugins.get(name) or self.predicates.get(name):
+            return plugin
+        if name in self.retired:
+            raise FieldError(path, f"{name} is no longer part of Kubernetes. Remove the entry")
+        raise FieldError(path, unknown("plugin", name, [*self.plugins, *self.predicates]))

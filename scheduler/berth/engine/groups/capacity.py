@@ -1,0 +1,158 @@
+"""Arithmetic that says in which order, and in which domains, a gang is worth trying."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from berth.cache.arrays import Floats, Ints, Mask
+from berth.cache.categories import MISSING
+from berth.cache.cluster import ClusterCache
+from berth.cache.nodes import Nodes
+from berth.engine.groups.decision import Member
+from berth.model.pod import Pod
+from berth.model.quantity import Amounts
+
+Room = Callable[[str, int], Ints]
+"""Each node's supply of a resource to a pod of some priority."""
+
+
+@dataclass(slots=True)
+class _AlikeMembers:
+    """Members that differ in nothing that the arithmetic reads."""
+
+    members: list[Member]
+    needs: Amounts
+    open: Mask
+    """The nodes that are not ruled out for good."""
+    size: float
+
+
+def needs_of(member: Member) -> Amounts:
+    return {"pods": 1} | member.profile.needs(member.pod)
+
+
+def leans_on_others(pod: Pod) -> bool:
+    """Whether placing another pod can open a node to this one."""
+    return bool(pod.affinity.required) or any(rule.required for rule in pod.spread)
+
+
+class DomainCapacity:
+    """A gang with no topology key has one domain, the whole pool."""
+
+    def __init__(self, cluster: ClusterCache, members: Sequence[Member], topology_key: str) -> None:
+        self._nodes = nodes = cluster.nodes
+        self._ids = np.ones(len(nodes), dtype=np.int64)
+        if topology_key:
+            self._ids = nodes.domains(topology_key)
+        self._domain_count = int(self._ids.max(initial=0)) + 1
+        alike: dict[Hashable, list[Member]] = defaultdict(list)
+        for member in members:
+            alike[_shape_of(member)].append(member)
+        self._shapes = [self._measure(each) for each in alike.values()]
+
+    @property
+    def uniform(self) -> bool:
+        return len(self._shapes) == 1
+
+    def hardest_first(self) -> list[Member]:
+        """By how few nodes could ever take a member, and then by size."""
+        return _members(sorted(self._shapes, key=lambda s: (np.count_nonzero(s.open), -s.size)))
+
+    def largest_first(self) -> list[Member]:
+        return _members(sorted(self._shapes, key=lambda shape: -shape.size))
+
+    def tightest(self, needed: int) -> list[int]:
+        """The domains that may have room now. Those with room for every member come first."""
+        fitting, slots = self._room_for(self._nodes.available)
+        return [d for d in _ranked(-fitting, slots) if fitting[d] >= needed]
+
+    def nearest(self, needed: int, *, evicting: bool = False) -> list[int]:
+        """The domains that are large enough when empty, those with most room first."""
+        ever, _ = self._room_for(lambda resource, _: self._nodes.allocatable(resource))
+        now, _ = self._room_for(self._nodes.available)
+        soon = self._room_for(self._free_or_evictable)[0] if evicting else ever
+        return [d for d in _ranked(soon < needed, -now) if ever[d] >= needed]
+
+    def nodes_in(self, domain: int) -> Nodes:
+        return self._nodes.where(self._ids == domain)
+
+    def around(self, node_name: str) -> Nodes:
+        position = self._nodes.position(node_name)
+        return self._nodes if position is None else self.nodes_in(int(self._ids[position]))
+
+    def _measure(self, members: list[Member]) -> _AlikeMembers:
+        (pod, profile), nodes = members[0], self._nodes
+        needs = needs_of(members[0])
+        diagnosis = profile.pre_filter(pod, nodes)
+        open_nodes = nodes.mask(True)
+        if diagnosis.refusal is None and not leans_on_others(pod):
+            for _, rejection in profile.filter(pod, diagnosis).findings:
+                open_nodes &= ~(rejection.nodes & rejection.final)
+        shares = (n / max(int(nodes.allocatable(r).max(initial=0)), 1) for r, n in needs.items())
+        return _AlikeMembers(members, needs, open_nodes, sum(shares))
+
+    def _free_or_evictable(self, resource: str, priority: int) -> Ints:
+        nodes = self._nodes
+        return nodes.available(resource, priority) + nodes.requested_below(resource, priority)
+
+    def _room_for(self, room: Room) -> tuple[Floats, Floats]:
+        """By domain, at most how many members fit, and how many copies of the largest."""
+        room = cache(room)
+        slots_of = []
+        for shape in self._shapes:
+            priority = shape.members[0].pod.priority
+            copies = np.min([room(r, priority) // n for r, n in shape.needs.items()], axis=0)
+            slots_of.append(self._by_domain(np.maximum(copies, 0) * shape.open))
+        counts = np.array([[len(shape.members)] for shape in self._shapes])
+        fitting = np.minimum(slots_of, counts).sum(axis=0)
+        if not self.uniform:
+            fitting = np.minimum(fitting, self._room_in_total(room))
+        largest = max(range(len(self._shapes)), key=lambda at: self._shapes[at].size)
+        return fitting, slots_of[largest]
+
+    def _room_in_total(self, room: Room) -> Floats:
+        """How many members would fit if each domain were one big node."""
+        priority = max(shape.members[0].pod.priority for shape in self._shapes)
+        usable = np.any([shape.open for shape in self._shapes], axis=0)
+        limits = []
+        for resource in {r for shape in self._shapes for r in shape.needs}:
+            amounts = [s.needs.get(resource, 0) for s in self._shapes for _ in s.members]
+            running_total = np.cumsum(sorted(amounts), dtype=np.float64)
+            supply = self._by_domain(np.maximum(room(resource, priority), 0) * usable)
+            limits.append(running_total.searchsorted(supply, side="right"))
+        fitting: Floats = np.min(limits, axis=0)
+        return fitting
+
+    def _by_domain(self, amounts: Ints) -> Floats:
+        totals = np.bincount(self._ids, amounts, self._domain_count).astype(np.float64)
+        totals[MISSING] = 0
+        return totals
+
+
+def _ranked(first: Floats | Mask, second: Floats) -> list[int]:
+    order: list[int] = np.lexsort((second, first)).tolist()
+    return order
+
+
+def _members(shapes: list[_AlikeMembers]) -> list[Member]:
+    return [member for shape in shapes for member in shape.members]
+
+
+def _shape_of(member: Member) -> Hashable:
+    pod = member.pod
+    return (
+        member.profile,
+        pod.priority,
+        pod.footprint,
+        pod.tolerations,
+        pod.required_nodes,
+        pod.node_affinity,
+        pod.affinity.required,
+        pod.anti_affinity.required,
+        pod.spread,
+        pod.host_ports,
+        pod.storage,
+    )

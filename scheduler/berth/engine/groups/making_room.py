@@ -1,0 +1,129 @@
+"""Two ways to make room for a member in a trial: evicting pods, or supposing them finished."""
+
+from itertools import islice
+from random import Random
+
+import numpy as np
+
+from berth.cache.cluster import ClusterCache
+from berth.cache.nodes import Nodes
+from berth.engine.groups.capacity import needs_of
+from berth.engine.groups.decision import Member
+from berth.engine.groups.min_resources import cannot_finish
+from berth.engine.groups.plan import GangPlan
+from berth.engine.preemption import find_remedy
+from berth.framework.diagnosis import Diagnosis
+from berth.framework.groups import Group, Groups
+from berth.framework.verdicts import Preemption
+from berth.model.pod import Pod
+from berth.preemption.budgets import Budgets
+from berth.preemption.victims import fits_without
+
+_NODES_SEARCHED_PER_GANG = 10_000
+_MIN_NODES_SEARCHED = 8
+
+_TIED_TO_NODE = ("DaemonSet", "Node")
+LASTING_OWNERS = (
+    (*_TIED_TO_NODE, "ReplicaSet", "StatefulSet", "ReplicationController"),
+    _TIED_TO_NODE,
+)
+"""The kinds whose pods are not waited for. Waiting for a service to end is the last resort."""
+
+
+class RoomByEviction:
+    """Asks the profile's postFilter plugins, as a single pod would."""
+
+    def __init__(self, cluster: ClusterCache, plan: GangPlan) -> None:
+        self.preemptions: dict[str, Preemption] = {}
+        self._cluster = cluster
+        self._plan = plan
+        self._sample_size = max(_NODES_SEARCHED_PER_GANG // plan.short_by, _MIN_NODES_SEARCHED)
+        self._random = Random(0)
+        self._last_hurt: Group | None = None
+        """The latest victim's gang. Its other pods are cheap once it is broken."""
+
+    def __call__(self, member: Member, diagnosis: Diagnosis) -> str | None:
+        pod, profile = member
+        remedy = None
+        if (sample := self._sample(diagnosis)) is not None:
+            remedy = find_remedy(profile, pod, self._plan.decide(member, sample).diagnosis)
+        if not isinstance(remedy, Preemption):
+            remedy = find_remedy(profile, pod, diagnosis)
+        groups = profile.groups
+        if not isinstance(remedy, Preemption) or groups.of(pod) in map(groups.of, remedy.victims):
+            return None
+        Budgets(self._cluster, profile.clock(), strict=True).spend(remedy.victims)
+        self.preemptions[pod.uid] = remedy
+        for victim in remedy.victims:
+            self._last_hurt = groups.of(victim) or self._last_hurt
+            self._cluster.remove(victim.uid)
+        return remedy.node_name
+
+    def _sample(self, diagnosis: Diagnosis) -> Nodes | None:
+        """A full search for each member of a large gang would stall the scheduler."""
+        curable, size = diagnosis.nodes.where(diagnosis.curable()), self._sample_size
+        if len(curable) <= size:
+            return None
+        chosen = curable.mask(False)
+        chosen[self._random.sample(range(len(curable)), size)] = True
+        if self._last_hurt is not None:
+            homes = (pod.node_name for pod in islice(self._last_hurt.placed(), size))
+            chosen |= np.isin(curable.rows, [self._cluster.table.row_of[name] for name in homes])
+        return curable.where(chosen)
+
+
+class RoomByWaiting:
+    """Picks the node on which least has to finish, so that each new plan is no further off."""
+
+    def __init__(
+        self, cluster: ClusterCache, groups: Groups, group: Group, lasting: tuple[str, ...]
+    ) -> None:
+        self._cluster = cluster
+        self._group = group
+        self._groups = groups
+        self._lasting = lasting
+        self._stuck = set(filter(cannot_finish, groups.by_key.values()))
+        self._hopeless: dict[object, set[int]] = {}
+        """By footprint, the positions of the nodes on which waiting cannot give enough room."""
+
+    def __call__(self, member: Member, diagnosis: Diagnosis) -> str | None:
+        if diagnosis.refusal is not None:
+            return None
+        pod, nodes = member.pod, diagnosis.nodes
+        lacking = {
+            resource: np.maximum(amount - nodes.available(resource, pod.priority), 0)
+            for resource, amount in needs_of(member).items()
+        }
+        distance = np.sum([lacking[r] / pod.amount(r) for r in lacking], axis=0)
+        hopeless = self._hopeless.setdefault(pod.footprint, set())
+        distance[~diagnosis.curable()] = distance[list(hopeless)] = np.inf
+        while len(distance) and distance[position := int(distance.argmin())] < np.inf:
+            distance[position] = np.inf
+            node = nodes.only(position)
+            ending = [each for each in self._cluster.pods_on(node[0].name) if self._may_end(each)]
+            fewest = _covering(ending, {r: int(column[position]) for r, column in lacking.items()})
+            if fewest is None:
+                hopeless.add(position)
+                continue
+            for leaving in (fewest, ending):
+                if fits_without(member.profile, pod, node, leaving):
+                    for other in leaving:
+                        self._cluster.remove(other.uid)
+                    return node[0].name
+        return None
+
+    def _may_end(self, pod: Pod) -> bool:
+        """Whether the pod may end of its own accord. Not if its gang itself waits for room."""
+        group = self._groups.of(pod)
+        lasts = pod.owner is not None and pod.owner.kind in self._lasting
+        return pod.terminating or not (lasts or group is self._group or group in self._stuck)
+
+
+def _covering(pods: list[Pod], lacking: dict[str, int]) -> list[Pod] | None:
+    """Some of `pods` that together request what is lacking."""
+    chosen = []
+    for pod in sorted(pods, key=lambda pod: (not pod.terminating, pod.uid)):
+        if any(amount > 0 and pod.amount(resource) for resource, amount in lacking.items()):
+            chosen.append(pod)
+            lacking = {r: amount - pod.amount(r) for r, amount in lacking.items()}
+    return chosen if max(lacking.values()) <= 0 else None

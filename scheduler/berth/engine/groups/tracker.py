@@ -1,0 +1,253 @@
+"""Follows gangs as their pods and PodGroups change. The rest of the engine calls only this."""
+
+from berth.engine.groups.attempts import GangAttempts, keep_place
+from berth.engine.groups.decision import GangDecision, not_ready
+from berth.engine.groups.gang import UNREPORTED, Gang
+from berth.engine.groups.holds import GangHolds
+from berth.engine.groups.min_resources import cannot_finish
+from berth.engine.placements import Placements
+from berth.engine.preemption import Preemptions
+from berth.engine.queue.heap import Heap
+from berth.engine.queue.queued_pod import QueuedPod
+from berth.engine.state import State
+from berth.framework.groups import Group, GroupKey, Groups, Membership
+from berth.framework.plugin import Plugin
+from berth.framework.profile import Profile
+from berth.framework.verdicts import Change, PluginError
+from berth.model.groups import GroupSpec
+from berth.model.kinds import NODES, PODS
+from berth.model.pod import Pod
+
+
+class Gangs:
+    """Changes only mark a gang for review, so that a burst of them costs one attempt."""
+
+    def __init__(
+        self,
+        state: State,
+        placements: Placements,
+        preemptions: Preemptions,
+        profiles: dict[str, Profile],
+        groups: Groups,
+    ) -> None:
+        self._state = state
+        self._preemptions = preemptions
+        self._profiles = profiles
+        self._groups = groups
+        self._holds = GangHolds(state)
+        self._attempts = GangAttempts(state, placements, preemptions, self._holds, self._mark)
+        self._by_key: dict[GroupKey, Gang] = {}
+        self._by_member: dict[str, Gang] = {}
+        self._marked: dict[Gang, None] = {}
+        self._alarms: Heap[Gang] = Heap()
+        state.listeners.append(self._notice)
+
+    def observe(self, pod: Pod) -> None:
+        """Learn the latest version of any pod, finished or not."""
+        try:
+            found = self._groups.membership(pod)
+        except PluginError:
+            found = None  # The pod's own attempt reports it.
+        gang = self._by_member.get(pod.uid)
+        if gang is not None and found and gang.group.key[1] == found[1].name:
+            before = self._standing(gang, pod.uid)
+            gang.group.remove(pod.uid)
+            gang.group.add(pod, found[1].settings)
+            if self._standing(gang, pod.uid) != before:
+                self._mark(gang)
+            return
+        if gang is not None:
+            self.forget(pod.uid)
+        if found:
+            self._enrol(pod, *found)
+
+    def forget(self, uid: str) -> None:
+        if gang := self._by_member.pop(uid, None):
+            gang.group.remove(uid)
+            gang.reported.pop(uid, None)
+            gang.placed.discard(uid)
+            self._mark(gang)
+            if not gang.group.members:
+                self._disband(gang)
+
+    def tick(self) -> None:
+        """Catch up with what has changed. Call it before each pod is taken from the queue."""
+        if not self._by_key:
+            return
+        for gang in list(self._attempts.starting):
+            self._attempts.settle(gang)
+        while self._alarms.due(self._state.clock()):
+            self._mark(self._alarms.first())
+            self._alarms.discard(self._alarms.first())
+        marked, self._marked = self._marked, {}
+        for gang in marked:
+            self._review(gang)
+
+    def next_due(self) -> float | None:
+        if self._marked:
+            return self._state.clock()
+        return self._alarms.first_key() if self._alarms else None
+
+    def attempt(self, entry: QueuedPod) -> bool:
+        """Try the pod's gang. False if the pod is to be scheduled by itself."""
+        gang = self._deciding_for(entry.pod)
+        if gang is None:
+            self._groups.membership(entry.pod)  # Or a plugin's fault would split a gang in silence.
+        plugin = gang.group.plugin_in(entry.profile) if gang else None
+        if gang is None or plugin is None or entry.pod.uid not in gang.group.able:
+            return False
+        self._attempts.attempt(gang, entry, plugin)
+        self._update_holds(gang)
+        return True
+
+    def forecast(self, pod: Pod) -> GangDecision | None:
+        """What an attempt would do with a pending pod's gang, changing nothing.
+
+        None if the pod is scheduled by itself: it has no gang, or one that has its minimum.
+        """
+        gang = self._deciding_for(pod)
+        return self._attempts.forecast(gang) if gang and self._is_ours(gang, pod) else None
+
+    def forget_reports(self) -> None:
+        """Report on every member again, since earlier reports may not have been written."""
+        for gang in self._by_key.values():
+            gang.reported, gang.unready = dict.fromkeys(gang.reported, UNREPORTED), ""
+
+    def _deciding_for(self, pod: Pod) -> Gang | None:
+        gang = self._by_member.get(pod.uid)
+        return None if gang is None or self._is_running(gang) else gang
+
+    def _is_running(self, gang: Gang) -> bool:
+        group = gang.group
+        return isinstance(group.spec, GroupSpec) and group.missing <= 0 and not gang.starting
+
+    def _is_ours(self, gang: Gang, pod: Pod) -> bool:
+        return gang.group.plugin_in(self._profiles.get(pod.scheduler_name)) is not None
+
+    def _standing(self, gang: Gang, uid: str) -> tuple[object, ...]:
+        group = gang.group
+        pod = group.members[uid]
+        # Our own bindings were planned. Only a member bound from outside changes the plan.
+        bound_by_others = bool(pod.node_name) and (
+            uid in gang.reported or not self._is_ours(gang, pod)
+        )
+        return (uid in group.able, uid in group.succeeded, bound_by_others, group.spec)
+
+    def _enrol(self, pod: Pod, plugin: Plugin, membership: Membership) -> None:
+        key = (pod.namespace, membership.name)
+        gang = self._by_key.get(key)
+        if gang is None:
+            group = self._groups.by_key[key] = Group(key, plugin, self._groups.placed)
+            gang = self._by_key[key] = Gang(group, self._state.clock(), pod.created, pod.priority)
+        gang.created = min(gang.created, pod.created)
+        gang.priority = max(gang.priority, pod.priority)
+        # Each profile has its own instance of the plugin, with its own arguments.
+        own = gang.group.plugin_in(self._profiles.get(pod.scheduler_name))
+        if own not in (None, gang.group.plugin):
+            gang.group.plugin = own
+            gang.group.reread_spec()
+        gang.group.add(pod, membership.settings)
+        self._by_member[pod.uid] = gang
+        self._mark(gang)
+
+    def _disband(self, gang: Gang) -> None:
+        del self._by_key[gang.group.key], self._groups.by_key[gang.group.key]
+        gang.wanted, gang.lost = [], {}
+        self._update_holds(gang)
+        self._holds.promises.pop(gang, None)
+        self._attempts.starting.pop(gang, None)
+        self._marked.pop(gang)
+        self._alarms.discard(gang)
+
+    def _mark(self, gang: Gang) -> None:
+        self._marked[gang] = None
+
+    def _notice(self, change: Change) -> None:
+        if self._holds.held and (node_name := change.vacated_node):
+            # The filters' wake-up tests count a gang's hold as taken, but a nominee may use it.
+            for nominee in self._state.nominees_on(node_name):
+                self._state.queue.wake(nominee, "NominatedNodeChange")
+        if change.kind is not PODS and change.kind is not NODES:
+            meta = (change.new or change.old).metadata
+            gang = self._by_key.get((meta.namespace, meta.name))
+            if gang and change.kind in gang.group.plugin.watches:
+                before = gang.group.spec
+                gang.group.reread_spec()
+                if gang.group.spec != before:
+                    self._mark(gang)
+        elif change.kind is PODS and (gang := self._by_member.get((change.new or change.old).uid)):
+            if change.new is not None:
+                gang.placed.add(change.new.uid)
+            elif change.old.uid in gang.placed:
+                self._note_loss(gang, change.old)
+
+    def _note_loss(self, gang: Gang, pod: Pod) -> None:
+        gang.placed.remove(pod.uid)
+        self._mark(gang)
+        spec = gang.group.spec
+        preempted = pod.uid in self._preemptions.victims
+        if isinstance(spec, GroupSpec) and self._is_ours(gang, pod) and not preempted:
+            gang.lost[pod.uid] = (pod, self._state.clock() + spec.timeout_seconds)
+            # A standby never expires these, so their number needs a bound.
+            if len(gang.lost) > spec.min_member:
+                del gang.lost[next(iter(gang.lost))]
+
+    def _review(self, gang: Gang) -> None:
+        group = gang.group
+        unready = not_ready(group, len(group.able) + len(group.succeeded))
+        running = self._is_running(gang)
+        if unready or running:
+            gang.wanted, gang.blocked_since = [], None
+        self._expire_losses(gang)
+        self._update_holds(gang)
+        if self._holds.held and cannot_finish(group):
+            self._wake_holders_beside(gang)
+        if running:
+            self._release_members(gang)
+        elif not (unready and unready.message == gang.unready):
+            self._wake(gang)
+
+    def _expire_losses(self, gang: Gang) -> None:
+        group, now = gang.group, self._state.clock()
+        kept = [
+            (uid, (pod, until))
+            for uid, (pod, until) in gang.lost.items()
+            if until > now and uid not in group.succeeded and uid not in gang.placed
+        ]
+        worth_keeping = group.missing > 0 and group.placed_count
+        gang.lost = dict(kept[-group.missing :]) if worth_keeping else {}
+        if gang.lost:
+            self._alarms.push(gang, min(until for _, until in gang.lost.values()))
+
+    def _update_holds(self, gang: Gang) -> None:
+        was_holding = gang in self._holds.held
+        if not self._holds.update(gang):
+            return
+        if was_holding and gang not in self._holds.held:
+            # It is the turn of the next gang that is starving.
+            affected = [each for each in self._by_key.values() if each.blocked_since is not None]
+        else:
+            affected = [each for each in self._holds.held if each.rank > gang.rank]
+        for other in affected:
+            if other is not gang:
+                self._wake(other)
+
+    def _wake_holders_beside(self, gang: Gang) -> None:
+        """Gangs that wait for this one's pods to end must look elsewhere, now that it is stuck."""
+        homes = {pod.node_name for pod in gang.group.placed()}
+        for holder, holds in list(self._holds.held.items()):
+            if holder is not gang and not homes.isdisjoint(holds.values()):
+                self._wake(holder)
+
+    def _release_members(self, gang: Gang) -> None:
+        """Members beyond the minimum are on their own."""
+        reported, gang.reported, gang.unready = gang.reported, {}, ""
+        for uid in reported:
+            if entry := self._state.queue.entries.get(uid):
+                self._state.queue.wake(entry, "GangChange")
+
+    def _wake(self, gang: Gang) -> None:
+        entry = next((each for each in self._attempts.waiting(gang) if not each.errors), None)
+        if entry is not None:
+            keep_place(gang, entry)
+            self._state.queue.wake(entry, "GangChange")

@@ -1,0 +1,184 @@
+"""The order in which pending pods are tried, and when a failed one is tried again."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from berth.engine.queue.heap import Heap
+from berth.engine.queue.queued_pod import QueuedPod, QueueState
+from berth.engine.queue.unschedulable import UnschedulablePods
+from berth.framework.context import Clock
+from berth.framework.plugin import Plugin
+from berth.framework.settings import Settings
+from berth.framework.verdicts import PluginError
+from berth.preemption.backoff import doubled
+
+_OVERDUE_SECONDS = 300.0
+"""A safety net for a plugin that fails to wake its pods."""
+
+
+class SchedulingQueue:
+    """
+    active --pop--> in flight --rejected--> unschedulable --woken--> backoff --> active
+                              --error-----------------------------> backoff
+
+    An attempt runs without interruption, so no change can slip by between a pod's rejection and
+    the start of its wait.
+    """
+
+    def __init__(
+        self, settings: Settings, clock: Clock, on_error: Callable[[QueuedPod, str], None]
+    ) -> None:
+        self.entries: dict[str, QueuedPod] = {}
+        self.arrivals: Counter[tuple[QueueState, str]] = Counter()
+        """How many pods have entered each state, by cause."""
+        self.unschedulable = UnschedulablePods(lambda entry: self._admit(entry, "ClusterEvent"))
+        self._settings = settings
+        self._clock = clock
+        self._on_error = on_error
+        self._active: Heap[QueuedPod] = Heap()
+        self._backoff: Heap[QueuedPod] = Heap()
+        self._alarms: Heap[QueuedPod] = Heap()
+        self._overdue: Heap[QueuedPod] = Heap()
+        self._overdue_went_last = False
+
+    @property
+    def has_ready_pods(self) -> bool:
+        return bool(self._active or self._backoff)
+
+    def add(self, entry: QueuedPod) -> None:
+        self.entries[entry.pod.uid] = entry
+        self._admit(entry, "UnschedulablePodAdd")
+
+    def remove(self, uid: str) -> None:
+        if entry := self.entries.pop(uid, None):
+            self.take(entry)
+
+    def take(self, entry: QueuedPod) -> None:
+        """Put a pod in flight, wherever it is, and let any that waited behind it follow."""
+        self._leave(entry)
+        self.unschedulable.dismiss(entry)
+
+    def pop(self) -> QueuedPod | None:
+        """The next pod to try. An idle scheduler does not sit out a rejected pod's backoff."""
+        now = self._clock()
+        self.unschedulable.sweep()
+        while self._alarms.due(now):
+            self.wake(self._alarms.first(), "BackoffComplete")
+        if not self._active and self._backoff:
+            self.arrivals["active", "PopFromBackoffQ"] += 1
+        self._wake_overdue(now)
+        source = self._active or self._backoff
+        if not source:
+            return None
+        entry = source.first()
+        self._leave(entry)
+        return entry
+
+    def next_due(self) -> float | None:
+        """When `pop` will next have work, if nothing changes."""
+        if self.has_ready_pods or self.unschedulable.has_work:
+            return self._clock()
+        return min((h.first_key() for h in (self._alarms, self._overdue) if h), default=None)
+
+    def wake(self, entry: QueuedPod, cause: str) -> None:
+        """Try one pod again for a reason of its own. It still serves any backoff."""
+        if entry.state != "in flight":
+            if entry.state in ("unschedulable", "gated"):
+                self.unschedulable.dismiss(entry)
+            self._admit(entry, cause)
+
+    def park(
+        self,
+        entry: QueuedPod,
+        rejectors: tuple[Plugin, ...],
+        *,
+        alone: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
+        """Keep a rejected pod until one of `rejectors` sees a change that could help it.
+
+        `alone` is for a pod with state of its own, which no look-alike can be tried for.
+        """
+        entry.rejections, entry.errors = entry.rejections + 1, 0
+        self._start_backoff(entry, entry.rejections)
+        if retry_after == 0:
+            retry_after = entry.backoff_until - self._clock()
+        self._wait(entry, "unschedulable", rejectors, alone, retry_after)
+
+    def retry(self, entry: QueuedPod, *, error: bool) -> None:
+        """Try a pod again after its backoff, with no change needed."""
+        self.take(entry)
+        entry.errors = entry.errors + 1 if error else 0
+        entry.rejections += not error
+        self._start_backoff(entry, entry.errors or entry.rejections)
+        self._admit(entry, "ScheduleAttemptFailure")
+
+    def _wake_overdue(self, now: float) -> None:
+        """In a busy queue they get every other turn at most, so thousands cannot crowd it."""
+        has_turn, self._overdue_went_last = not self._overdue_went_last, False
+        while (has_turn or not self.has_ready_pods) and self._overdue.due(now):
+            self.wake(self._overdue.first(), "UnschedulableTimeout")
+            has_turn, self._overdue_went_last = False, True
+
+    def _start_backoff(self, entry: QueuedPod, failures: int) -> None:
+        settings, now = self._settings, self._clock()
+        initial, most = settings.initial_backoff_seconds, settings.max_backoff_seconds
+        entry.backoff_until = now + doubled(initial, failures - 1, most)
+        # A pod that was tried for its look-alikes must not fall behind them for having failed.
+        if not self.unschedulable.is_representative(entry):
+            entry.queued_at = now
+
+    def _wait(
+        self,
+        entry: QueuedPod,
+        state: QueueState,
+        rejectors: tuple[Plugin, ...],
+        alone: bool,
+        retry_after: float | None,
+    ) -> None:
+        self._leave(entry)
+        self._enter(entry, state, "ScheduleAttemptFailure" if state != "gated" else "PreEnqueue")
+        entry.rejectors = rejectors
+        self._overdue.push(entry, self._clock() + _OVERDUE_SECONDS)
+        if retry_after is not None:
+            self._alarms.push(entry, self._clock() + retry_after)
+        self.unschedulable.add(entry, alone=alone)
+
+    def _admit(self, entry: QueuedPod, cause: str) -> None:
+        self._leave(entry)
+        backing_off = entry.backoff_until > self._clock()
+        # Refusal at reserve or permit frees the pod's room, which wakes other such pods. Without a
+        # backoff, two of them would wake each other for ever.
+        if backing_off and (entry.errors or entry.times_turned_back > 1):
+            self._enter(entry, "backoff", cause)
+            self._alarms.push(entry, entry.backoff_until)
+            return
+        pod, profile = entry.pod, entry.profile
+        try:
+            for plugin in profile.at["preEnqueue"]:
+                if refusal := profile.call("preEnqueue", plugin, plugin.pre_enqueue, pod):
+                    self._wait(entry, "gated", (plugin,), True, refusal.retry_after)
+                    return
+            [order] = profile.at["queueSort"]
+            key = profile.call("queueSort", order, order.sort_key, pod, entry.queued_at)
+            entry.sort_key = (key, entry.serial)
+        except PluginError as error:
+            self._on_error(entry, str(error))
+            return
+        if backing_off:
+            self._enter(entry, "backoff", cause)
+            self._backoff.push(entry, entry.sort_key)
+            self._alarms.push(entry, entry.backoff_until)
+        else:
+            self._enter(entry, "active", cause)
+            self._active.push(entry, entry.sort_key)
+
+    def _enter(self, entry: QueuedPod, state: QueueState, cause: str) -> None:
+        entry.state = state
+        self.arrivals[state, cause] += 1
+
+    def _leave(self, entry: QueuedPod) -> None:
+        if entry.state != "in flight":
+            entry.state = "in flight"
+            for heap in (self._active, self._backoff, self._alarms, self._overdue):
+                heap.discard(entry)

@@ -1,0 +1,154 @@
+"""Rejected pods, and which of them a change in the cluster should wake."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from operator import attrgetter
+from typing import Any
+
+from berth.engine.queue.heap import Heap
+from berth.engine.queue.queued_pod import QueuedPod
+from berth.framework.plugin import Plugin, Wakes
+from berth.framework.verdicts import Change
+from berth.model.pod import Pod
+
+_TESTS_PER_SWEEP = 100
+_MAX_PENDING_TESTS = 1000
+
+
+@dataclass(eq=False, slots=True)
+class _AlikePods:
+    """Pods that the same plugins rejected, and that those plugins cannot tell apart."""
+
+    key: Hashable
+    rejectors: tuple[Plugin, ...]
+    members: Heap[QueuedPod] = field(default_factory=Heap)
+    sort_key: Any = ()
+    """The first member's, as of the last arrival. It orders the groups."""
+    representative: QueuedPod | None = None
+    """The pod being tried for the group. If it is rejected, the others would have been too."""
+
+
+class UnschedulablePods:
+    """One free slot costs two attempts, however many replicas wait for it."""
+
+    def __init__(self, wake: Callable[[QueuedPod], None]) -> None:
+        self._wake = wake
+        self._groups: dict[Hashable, _AlikePods] = {}
+        self._in_order: list[_AlikePods] | None = None
+        self._group_of: dict[QueuedPod, _AlikePods] = {}
+        self._by_rejector: dict[Plugin, dict[_AlikePods, None]] = {}
+        self._pending: dict[Plugin, list[Callable[[Pod], bool]]] = {}
+        self._sweep: Iterator[None] | None = None
+        self._advancing: list[_AlikePods] = []
+        """Groups whose representative found a node or is gone, so that the next pod should try."""
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._pending or self._advancing) or self._sweep is not None
+
+    def add(self, entry: QueuedPod, *, alone: bool) -> None:
+        key = (entry, entry.rejectors) if alone else _likeness(entry)
+        group = self._groups.get(key)
+        if group is not None and group.representative is entry:
+            group.representative = None
+        else:
+            self.dismiss(entry)
+            group = self._groups.get(key) or self._open(key, entry.rejectors)
+        group.members.push(entry, entry.sort_key)
+        group.sort_key, self._in_order = group.members.first_key(), None
+        self._group_of[entry] = group
+
+    def is_representative(self, entry: QueuedPod) -> bool:
+        """Whether the entry is being tried on behalf of others."""
+        group = self._group_of.get(entry)
+        return group is not None and group.representative is entry and bool(group.members)
+
+    def dismiss(self, entry: QueuedPod) -> None:
+        """Take a pod out of its group. If it was the representative, the next pod is woken."""
+        group = self._group_of.pop(entry, None)
+        if group is None:
+            return
+        group.members.discard(entry)
+        if group.representative is entry:
+            group.representative = None
+            self._advancing.append(group)
+        if not group.members and group.representative is None:
+            self._close(group)
+
+    def notify(self, change: Change) -> None:
+        for plugin in self._by_rejector:
+            try:
+                self.announce(plugin, plugin.wakes(change))
+            except Exception:
+                self.announce(plugin, True)
+
+    def announce(self, plugin: Plugin, wakes: Wakes) -> None:
+        if not wakes or plugin not in self._by_rejector:
+            return
+        tests = self._pending.setdefault(plugin, [])
+        if callable(wakes) and len(tests) < _MAX_PENDING_TESTS:
+            tests.append(wakes)
+        else:
+            tests[:] = [lambda _: True]
+
+    def sweep(self) -> None:
+        """Run a few of the plugins' wake-up tests. Few, so that new pods are not held up."""
+        while self._advancing:
+            self._send_representative(self._advancing.pop())
+        if self._sweep is None and self._pending:
+            self._sweep, self._pending = self._test_groups(self._pending), {}
+        if self._sweep and len(list(islice(self._sweep, _TESTS_PER_SWEEP))) < _TESTS_PER_SWEEP:
+            self._sweep = None
+
+    def _test_groups(self, tests: dict[Plugin, list[Callable[[Pod], bool]]]) -> Iterator[None]:
+        """In queue order, since the first pods woken are tried before the sweep has ended."""
+        if self._in_order is None:
+            self._in_order = sorted(self._groups.values(), key=attrgetter("sort_key"))
+        for group in self._in_order:
+            for plugin in group.rejectors:
+                for test in tests.get(plugin, ()):
+                    # A representative has yet to be tried, and so will see the change anyway.
+                    if group.representative is not None or not group.members:
+                        break
+                    if _passes(test, group.members.first().pod):
+                        self._send_representative(group)
+                    yield
+
+    def _send_representative(self, group: _AlikePods) -> None:
+        if group.members and group.representative is None:
+            representative = group.representative = group.members.first()
+            group.members.discard(representative)
+            self._wake(representative)
+
+    def _open(self, key: Hashable, rejectors: tuple[Plugin, ...]) -> _AlikePods:
+        group = self._groups[key] = _AlikePods(key, rejectors)
+        for plugin in rejectors:
+            self._by_rejector.setdefault(plugin, {})[group] = None
+        return group
+
+    def _close(self, group: _AlikePods) -> None:
+        del self._groups[group.key]
+        self._in_order = None
+        for plugin in group.rejectors:
+            del self._by_rejector[plugin][group]
+            if not self._by_rejector[plugin]:
+                del self._by_rejector[plugin]
+
+
+def _likeness(entry: QueuedPod) -> Hashable:
+    pod = entry.pod
+    try:
+        views = tuple((plugin, plugin.likeness(pod)) for plugin in entry.rejectors)
+        hash(views)
+    except Exception:
+        return (entry, entry.rejectors)
+    return (pod.priority, pod.may_preempt, views)
+
+
+def _passes(test: Callable[[Pod], bool], pod: Pod) -> bool:
+    """A faulty plugin wakes its pods: a needless attempt is cheaper than a stranded pod."""
+    try:
+        return test(pod)
+    except Exception:
+        return True

@@ -1,1 +1,0 @@
-"""The configuration file: a KubeSchedulerConfiguration v1, laid over a preset."""

@@ -1,0 +1,1 @@
+"""A pod's way through the queue: gates, order, preemption and binding."""

@@ -1,0 +1,1 @@
+"""A node's name, cordon, taints, ports and images."""

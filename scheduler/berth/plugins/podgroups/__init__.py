@@ -1,0 +1,1 @@
+"""Gangs, as PodGroups and annotations declare them."""

@@ -1,9 +1,0 @@
-from berth.framework.plugin import Plugin
-from berth.model.pod import Pod
-
-
-class PrioritySort(Plugin):
-    """Higher priority first, then the pod that has waited longest."""
-
-    def sort_key(self, pod: Pod, queued_at: float) -> tuple[float, ...]:
-        return (-pod.priority, queued_at)

@@ -1,0 +1,1 @@
+"""Claims, volumes and attach limits."""

@@ -1,0 +1,254 @@
+"""Chooses the pods to evict so that another fits, by kube-scheduler's rules."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from operator import le, sub
+from typing import NamedTuple
+
+import numpy as np
+
+from berth.cache.arrays import Ints, Mask
+from berth.cache.nodes import Nodes
+from berth.framework.context import profile_of
+from berth.framework.diagnosis import Diagnosis, unavailable_message
+from berth.framework.plugin import Plugin, VictimRule
+from berth.framework.profile import Profile
+from berth.framework.verdicts import NoRemedy, Preemption
+from berth.model.pod import Pod
+from berth.model.requests import shortage_of
+from berth.preemption.budgets import STATUS_LAG_SECONDS, Budgets
+from berth.preemption.eviction import VictimRules
+
+_NOT_HELPFUL = "Preemption is not helpful for scheduling"
+_NO_VICTIMS = "No preemption victims found for incoming pod"
+_OVER_BUDGET = "node(s) had victims that a PodDisruptionBudget protects"
+
+
+def find_victims(
+    plugin: Plugin,
+    pod: Pod,
+    diagnosis: Diagnosis,
+    *,
+    below_priority: int | None = None,
+    may_evict: Callable[[Pod], bool] = lambda _: True,
+    rule: VictimRule | None = None,
+    keep_budgets: bool = False,
+    over_holds: bool = False,
+    candidates: int = 100,
+) -> Preemption | NoRemedy:
+    """The cheapest victims on one node, for a postFilter plugin. See docs/plugins.md."""
+    context, profile = plugin.context, profile_of(plugin.context)
+    if room_is_coming(profile, pod, diagnosis):
+        return NoRemedy("not eligible due to a terminating pod on the nominated node.", True)
+    cluster = profile.cluster
+    with cluster.trial():
+        # A gang's own plan decides which holds it may take.
+        if over_holds and profile.groups.of(pod) is None:
+            for node_name in {hold.pod.node_name for hold in context.holds()}:
+                cluster.release_unpromised(node_name)
+        search = _VictimSearch(
+            profile,
+            pod,
+            diagnosis,
+            Budgets(cluster, context.clock(), strict=keep_budgets),
+            pod.priority if below_priority is None else below_priority,
+            may_evict,
+            VictimRules(profile, pod, [(plugin, rule)] if rule else ()),
+        )
+        plan = search.best(max(candidates, 1), context.random.randrange(len(diagnosis.nodes)))
+    message = unavailable_message(len(diagnosis.nodes), search.reasons)
+    if plan or not search.reasons[_OVER_BUDGET]:
+        return plan or NoRemedy(message)
+    return NoRemedy(message, retry_after=STATUS_LAG_SECONDS, evidence=_OVER_BUDGET)
+
+
+class _NodeVictims(NamedTuple):
+    cost: tuple[float, ...]
+    position: int
+    victims: list[Pod]
+    tried: bool
+    """Whether filters, and not only arithmetic, chose the victims."""
+
+
+class _VictimSearch:
+    """One search, for one pod that fits nowhere.
+
+    Where a lack of room is a node's only fault, subtraction gives the same victims as running the
+    filters, far faster. Other nodes get a trial, and so does the winner.
+    """
+
+    def __init__(
+        self,
+        profile: Profile,
+        pod: Pod,
+        diagnosis: Diagnosis,
+        budgets: Budgets,
+        below_priority: int,
+        may_evict: Callable[[Pod], bool],
+        rules: VictimRules,
+    ) -> None:
+        self.reasons: Counter[str] = Counter()
+        """Why nodes had no plan."""
+        self._profile = profile
+        self._cluster = profile.cluster
+        self._pod = pod
+        self._diagnosis = diagnosis
+        self._nodes = diagnosis.nodes
+        self._budgets = budgets
+        self._below_priority = below_priority
+        self._may_evict = may_evict
+        self._rules = rules
+        self._groups = profile.groups
+        self._other_filters = [
+            each for each in profile.at["filter"] if each not in profile.at["needs"]
+        ]
+        self._needs = profile.needs(pod)
+        self._spare = {
+            resource: self._nodes.available(resource, pod.priority) - amount
+            for resource, amount in self._needs.items()
+        }
+
+    def best(self, enough: int, offset: int) -> Preemption | None:
+        """The cheapest of the first `enough` plans, looking at nodes in turn from `offset`."""
+        plans = []
+        spares_budgets_and_gangs = False
+        for plan in self._plans(offset):
+            plans.append(plan)
+            spares_budgets_and_gangs |= not any(plan.cost[:2])
+            if spares_budgets_and_gangs and len(plans) >= enough:
+                break
+        while plans:
+            plan = min(plans)
+            node = self._nodes.only(plan.position)
+            if fits_without(self._profile, self._pod, node, plan.victims):
+                return Preemption(node[0].name, tuple(plan.victims))
+            plans.remove(plan)
+            if not plan.tried and (again := self._plan(plan.position, try_filters=True)):
+                plans.append(again)
+        return None
+
+    def _plans(self, offset: int) -> Iterator[_NodeVictims]:
+        # Evicting a pod can only break required affinity, which no finding would show.
+        contested = self._nodes.mask(bool(self._pod.affinity.required))
+        for plugin, rejection in self._diagnosis.findings:
+            if plugin not in self._profile.at["needs"]:
+                contested |= rejection.nodes
+        promising = np.flatnonzero(self._promising())
+        for position in np.roll(promising, -offset).tolist():
+            if plan := self._plan(position, try_filters=bool(contested[position])):
+                yield plan
+
+    def _promising(self) -> Mask:
+        """The nodes that would have room with every pod of low enough priority gone."""
+        curable = self._diagnosis.curable()
+        promising = occupied = curable & (self._evictable("pods") > 0)
+        self.reasons[_NOT_HELPFUL] = int(np.count_nonzero(~curable))
+        self.reasons[_NO_VICTIMS] = int(np.count_nonzero(curable & ~occupied))
+        for resource, spare in self._spare.items() if occupied.any() else ():
+            short = occupied & (spare + self._evictable(resource) < 0)
+            self.reasons[shortage_of(resource)] = int(np.count_nonzero(short))
+            promising = promising & ~short
+        return promising
+
+    def _evictable(self, resource: str) -> Ints:
+        return self._rules.evictable(self._nodes, resource, self._below_priority)
+
+    def _plan(self, position: int, *, try_filters: bool) -> _NodeVictims | None:
+        pods = self._cluster.table.pods[self._nodes.rows[position]].values()
+        candidates = sorted(
+            (pod for pod in pods if pod.priority < self._below_priority and self._may_evict(pod)),
+            key=_importance,
+        )
+        candidates = self._groups.vital_first(candidates, self._pod)
+        # Those that would break a budget get the first chance to stay.
+        breaking = self._budgets.breaking(candidates)
+        candidates.sort(key=lambda pod: pod.uid not in breaking)
+        if self._rules:
+            protected = self._rules.protected(candidates)
+            candidates.sort(key=lambda pod: (pod.uid not in protected, pod.terminating))
+        if try_filters and candidates:
+            victims = self._reprieve_in_trial(position, candidates)
+        else:
+            victims = self._reprieve(position, candidates, lambda _: True)
+        if not victims:
+            return None
+        if protected := self._rules.protected(victims):
+            self.reasons[min(protected.values())] += 1
+            return None
+        if self._budgets.strict and self._budgets.breaking(victims):
+            self.reasons[_OVER_BUDGET] += 1
+            return None
+        broken = 0 if self._budgets.strict else sum(pod.uid in breaking for pod in victims)
+        cost = _cost(victims, broken, len(self._groups.broken_by(victims)))
+        return _NodeVictims(cost, position, victims, try_filters)
+
+    def _reprieve(
+        self, position: int, candidates: list[Pod], may_stay: Callable[[Pod], bool]
+    ) -> list[Pod]:
+        """With all candidates gone, let each return if the pod still fits. Victims cannot."""
+        sizes = [[pod.amount(resource) for resource in self._needs] for pod in candidates]
+        now = [int(spare[position]) for spare in self._spare.values()]
+        spare = [sum(amounts) for amounts in zip(now, *sizes, strict=True)]
+        victims = []
+        if min(spare, default=0) >= 0:
+            for pod, size in zip(candidates, sizes, strict=True):
+                if all(map(le, size, spare)) and may_stay(pod):
+                    spare = list(map(sub, spare, size))
+                else:
+                    victims.append(pod)
+        self.reasons[_NO_VICTIMS] += not victims
+        return victims
+
+    def _reprieve_in_trial(self, position: int, candidates: list[Pod]) -> list[Pod]:
+        cluster, node = self._cluster, self._nodes.only(position)
+
+        def objections() -> Diagnosis:
+            if self._diagnosis.refusal is not None:
+                refused = self._profile.pre_filter(self._pod, node)
+                if refused.findings:
+                    return refused
+            return self._profile.check(self._pod, node, self._other_filters)
+
+        def may_stay(pod: Pod) -> bool:
+            cluster.place(pod)
+            if objections().findings:
+                cluster.remove(pod.uid)
+            return pod.uid in cluster.pods
+
+        with cluster.trial():
+            for pod in candidates:
+                cluster.remove(pod.uid)
+            if reasons := objections().reasons():
+                self.reasons += reasons
+                return []
+            return self._reprieve(position, candidates, may_stay)
+
+
+def fits_without(profile: Profile, pod: Pod, node: Nodes, leaving: Iterable[Pod]) -> bool:
+    """Whether the pod would pass every check on one node, once `leaving` had gone."""
+    with profile.cluster.trial():
+        for other in leaving:
+            profile.cluster.remove(other.uid)
+        return not (profile.pre_filter(pod, node).findings or profile.check(pod, node).findings)
+
+
+def room_is_coming(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> bool:
+    """Whether the pod will fit on its nominated node once the pods leaving it have gone."""
+    position = diagnosis.nodes.position(pod.nominated_node)
+    if position is None:
+        return False
+    leaving = [each for each in profile.cluster.pods_on(pod.nominated_node) if each.terminating]
+    return bool(leaving) and fits_without(profile, pod, diagnosis.nodes.only(position), leaving)
+
+
+def _importance(pod: Pod) -> tuple[int, float]:
+    """Sorts higher priority first, then the pod that has run longest."""
+    return (-pod.priority, math.inf if pod.started is None else pod.started)
+
+
+def _cost(victims: list[Pod], broken_budgets: int, broken_gangs: int) -> tuple[float, ...]:
+    negated_priority, started = min(map(_importance, victims))
+    # The offset makes every term positive, so that fewer victims cost less.
+    weight = sum(pod.priority + 2**31 for pod in victims)
+    return (broken_budgets, broken_gangs, -negated_priority, weight, len(victims), -started)
