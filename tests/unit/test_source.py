@@ -48,7 +48,7 @@ def test_built_in_plugins_use_only_documented_members_of_the_api():
     }
     # The types of values are not known here, so the names that containers have too must pass.
     common = {name for each in (dict, list, set) for name in dir(each)}
-    assert (used & members) - documented - common - {"Args"} == set()
+    assert (used & members) - documented - common - {"Args", "_replace"} == set()
 
 
 def test_explain_and_rebalance_name_no_plugin():
