@@ -109,12 +109,11 @@ class ClusterCache:
             self._journal = enclosing
             self.undo(journal)
 
-    @contextmanager
-    def recording(self, journal: Journal) -> Iterator[None]:
-        """As a trial, but the caller decides whether and when to undo."""
+    def recording(self, journal: Journal, call: Callable[..., V], *args: Any) -> V:
+        """As a trial of `call(*args)`, but the caller decides whether and when to undo."""
         enclosing, self._journal = self._journal, journal
         try:
-            yield
+            return call(*args)
         finally:
             self._journal = enclosing
 
@@ -140,7 +139,8 @@ class ClusterCache:
 
     def place(self, pod: Pod) -> Pod | None:
         """Add or update a pod that has a `node_name`. This ends its hold."""
-        self.release(pod.uid)
+        if pod.uid in self.holds.by_uid:
+            self.release(pod.uid)
         return self._change(self._set_pod, pod.uid, pod)
 
     def place_on(self, pod: Pod, node_name: str) -> Pod | None:
@@ -261,7 +261,7 @@ class ClusterCache:
                 self.selected.count_pod(pod, row, 1)
         for counts in self._counting[PODS]:
             counts.update(uid, pod, row)
-        if old is not None:
+        if old_row not in (row, NO_ROW):
             self._release_if_unused(old_row)
         return old
 

@@ -140,15 +140,20 @@ class Counts(BaseCounts[K]):
             del self._readers[name][identity]
             if not self._readers[name]:
                 del self._readers[name]
-        filing = None
+        index, filing = self._index, None
         if item is not None:
             try:
-                filing = self._filing(identity, item)
-                row = self._row(identity, item) if row is None else row
+                if index.reads:
+                    given = index.keys(item, partial(self._get, identity, item))
+                else:
+                    given = index.keys(item)
+                if given:
+                    filing = self._filing(given)
+                    row = self._row(identity, item) if row is None else row
             except Exception as error:
                 filing, meta = None, getattr(item, "metadata", item)
                 message = "An index cannot count %s, and leaves it out: %r"
-                log.warning(message, meta.name, error, extra={"topic": self._index})
+                log.warning(message, meta.name, error, extra={"topic": index})
         old = self._filed.get(identity)
         if filing is None and old is None:
             return
@@ -177,17 +182,9 @@ class Counts(BaseCounts[K]):
             self._cluster.contested.update(self.held._group(group).distinct.rows.tolist())
         return self._groups.get(group) or _KeyGroup()
 
-    def _filing(self, identity: Hashable, item: Any) -> _Filing | None:
+    def _filing(self, given: Any) -> _Filing | None:
         """It does all that can raise, and changes no count."""
-        index = self._index
-        if index.reads:
-            given = index.keys(item, partial(self._get, identity, item))
-        else:
-            given = index.keys(item)
-        keys: tuple[Any, ...] = (
-            () if not given else (given,) if isinstance(given, str) else (*given,)
-        )
-        if not keys:
+        if not (keys := (given,) if isinstance(given, str) else tuple(given)):
             return None
         amounts = tuple(given.values()) if isinstance(given, Mapping) else None
         if filing := self._filings.get((keys, amounts)):

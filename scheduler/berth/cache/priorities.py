@@ -15,11 +15,11 @@ class AmountsByPriority:
 
     def count(self, pod: Pod, row: int, sign: int) -> None:
         for resource, amount in (("pods", 1), *pod.requests.items()):
-            levels = self._levels.setdefault(resource, {})
+            levels = self._levels.get(resource) or self._levels.setdefault(resource, {})
             if (counts := levels.get(pod.priority)) is None:
                 counts = levels[pod.priority] = NodeCounts()
             counts.add(row, sign * amount)
-            if not counts:
+            if sign < 0 and not counts.total:
                 del levels[pod.priority]
                 if not levels:
                     del self._levels[resource]

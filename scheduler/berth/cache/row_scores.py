@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable
 
 import numpy as np
-from cachetools import LRUCache
 
 from berth.cache.arrays import Ints
 from berth.cache.nodes import Nodes, pool_of
@@ -22,17 +21,20 @@ class RowScores:
 
     def __init__(self, table: NodeTable) -> None:
         self._table = table
-        self._known: LRUCache[Hashable, _ScoreColumn] = LRUCache(_POD_SHAPES)
+        self._known: dict[Hashable, _ScoreColumn] = {}
+        """The least recently used first."""
 
     def get(
         self, shape: Hashable, nodes: Nodes, score: Callable[[Nodes], Ints | int]
     ) -> Ints | int:
         """`score` may read a node's own columns, and of the pod only what `shape` stands for."""
         table = self._table
-        known = self._known.get(shape)
+        known = self._known.pop(shape, None)
+        self._known[shape] = known or _ScoreColumn()
         if known is None:
+            if len(self._known) > _POD_SHAPES:
+                del self._known[next(iter(self._known))]
             # Most shapes never come again, so a column is worth keeping only the second time.
-            self._known[shape] = _ScoreColumn()
             return score(nodes)
         if len(known.column) != table.length:
             known.column, stale = np.zeros(table.length, dtype=np.int64), pool_of(table)

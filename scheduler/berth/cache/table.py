@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import numpy as np
-from cachetools import LRUCache
 
 from berth.cache.arrays import Ints, Mask, grown
 from berth.cache.categories import Categories
@@ -46,8 +45,8 @@ class NodeTable:
         self.requested = ResourceColumns()
         self.placed = AmountsByPriority()
         self.held = AmountsByPriority()
-        self._labels: LRUCache[str, Categories[str]] = LRUCache(_LABEL_COLUMNS)
-        self._memos: LRUCache[Hashable, Any] = LRUCache(_MEMOS)
+        self._labels: dict[str, Categories[str]] = {}
+        self._memos: dict[Hashable, Any] = {}
         self._unused: list[int] = []
 
     def node(self, name: str) -> Node | None:
@@ -69,7 +68,8 @@ class NodeTable:
                 if node is not None and key in node.labels:
                     column.set(row, node.labels[key])
             if len(self._labels) == _LABEL_COLUMNS:
-                self._memos.clear()  # They may hold ids from the column that is about to go.
+                del self._labels[next(iter(self._labels))]
+                self._memos.clear()  # They may hold ids from that column.
             self._labels[key] = column
             return column
 
@@ -79,6 +79,8 @@ class NodeTable:
             value: T = self._memos[key]
         except KeyError:
             value = self._memos[key] = compute()
+            if len(self._memos) > _MEMOS:
+                del self._memos[next(iter(self._memos))]
         return value
 
     def claim_row(self, name: str) -> int:
@@ -102,7 +104,7 @@ class NodeTable:
         self.in_pool[row] = node is not None and self.pool.matches(node.labels)
         self.unschedulable[row] = node is not None and node.unschedulable
         self.taints.set(row, node.taints if node and node.taints else None)
-        for key, column in list(self._labels.items()):
+        for key, column in self._labels.items():
             column.set(row, node.labels.get(key) if node else None)
         self._touch(row)
         self._memos.clear()
@@ -129,6 +131,6 @@ class NodeTable:
         self.allocatable.grow(self.length)
         self.requested.grow(self.length)
         self.taints.grow(self.length)
-        for label in list(self._labels.values()):
+        for label in self._labels.values():
             label.grow(self.length)
         self._memos.clear()

@@ -53,7 +53,7 @@ def _leaves_room_for_holders(
 ) -> bool:
     """The filters have allowed for held resources and indexes. This covers all else they read."""
     row = int(fitting.rows[position])
-    if not profile.cluster.holds.against(pod, row):
+    if not (profile.cluster.holds and profile.cluster.holds.against(pod, row)):
         return True
     findings = profile.check(pod, fitting.only(position)).findings
     diagnosis.adopt(row, findings)

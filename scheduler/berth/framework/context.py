@@ -173,11 +173,11 @@ class Context:
 
     def _start_indexes(self, owner: object) -> None:
         """Now, since counting a full cluster at an index's first use would stall the loop."""
-        for _, index in inspect.getmembers(type(owner), lambda each: isinstance(each, Index)):
+        for name, index in inspect.getmembers(type(owner), lambda each: isinstance(each, Index)):
             for kind in {*index.kinds, *index.reads} - {PODS, NODES}:
                 self._watched(kind)
             if not index.lazy:
-                self._counts(index)
+                setattr(owner, name, self._counts(index))
                 self._indexes.append(index)
 
     def _refiled(self, pod: Pod | None) -> bool:

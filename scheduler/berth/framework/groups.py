@@ -112,7 +112,8 @@ class Group:
 class Groups:
     def __init__(self, cluster: ClusterCache) -> None:
         self.by_key: dict[GroupKey, Group] = {}
-        """Kept by the engine."""
+        self.by_member: dict[str, Group] = {}
+        """Both are kept by the engine."""
         self.expendable: Group | None = None
         """A gang that the plan being tried would rather break than any other."""
         self.placed = cluster.counts(Index(self._placed_keys))
@@ -141,13 +142,14 @@ class Groups:
         return (pod.namespace, found[1].name) if found else None
 
     def of(self, pod: Pod) -> Group | None:
+        """It asks the plugins, and so also knows the copies that stand for members in trials."""
         return self.by_key.get(key) if self.by_key and (key := self.key_of(pod)) else None
 
     def broken_by(self, leaving: Iterable[Pod]) -> set[Group]:
         """The gangs that have their minimum now, and would not once these pods had gone."""
         if not self.by_key:
             return set()
-        losses = Counter(self.of(pod) for pod in leaving if not pod.terminating)
+        losses = Counter(self.by_member.get(pod.uid) for pod in leaving if not pod.terminating)
         return {
             group
             for group, lost in losses.items()
@@ -158,9 +160,12 @@ class Groups:
         """Leave out the preemptor's own gang, and put first the pods that another depends on."""
         if not self.by_key:
             return candidates
-        own, at_risk = self.of(preemptor), self.broken_by(candidates)
-        others = (pod for pod in candidates if own is None or self.of(pod) is not own)
-        return sorted(others, key=lambda pod: pod.terminating or self.of(pod) not in at_risk)
+        own, at_risk = self.by_member.get(preemptor.uid), self.broken_by(candidates)
+        others = (
+            pod for pod in candidates if own is None or self.by_member.get(pod.uid) is not own
+        )
+        of = self.by_member.get
+        return sorted(others, key=lambda pod: pod.terminating or of(pod.uid) not in at_risk)
 
     def _placed_keys(self, pod: Pod) -> list[GroupKey]:
         return [key] if not pod.terminating and (key := self.key_of(pod)) else []

@@ -65,7 +65,7 @@ class Profile:
         self.groups.follow(self)
 
     def call(self, point: str, plugin: Plugin, hook: Callable[..., T], *args: Any) -> T:
-        """The one way in to a plugin's synchronous hooks."""
+        """The way in to a plugin's synchronous hooks."""
         started = self.clock()
         try:
             return hook(*args)
@@ -95,11 +95,11 @@ class Profile:
         self, pod: Pod, diagnosis: Diagnosis, plugins: Sequence[Plugin] | None = None
     ) -> Diagnosis:
         """Add the verdicts of `plugins`, or else of every filter, to `diagnosis`."""
-        for plugin in self.at["filter"] if plugins is None else plugins:
-            if self.cluster.holds:
-                self._filter_beside_holders(plugin, pod, diagnosis)
-            else:
-                self.call("filter", plugin, _apply_filter, plugin, pod, diagnosis)
+        plugins = self.at["filter"] if plugins is None else plugins
+        if not self.cluster.holds:
+            return self._run_filters(pod, diagnosis, plugins)
+        for plugin in plugins:
+            self._filter_beside_holders(plugin, pod, diagnosis)
         return diagnosis
 
     def check(self, pod: Pod, node: Nodes, plugins: Sequence[Plugin] | None = None) -> Diagnosis:
@@ -109,7 +109,7 @@ class Profile:
             diagnosis = self._filter_with(holders, pod, node, plugins)
             if diagnosis.findings:
                 return diagnosis
-        return self._filter_as_is(pod, node, plugins)
+        return self._run_filters(pod, Diagnosis(node), plugins)
 
     def fitting_for_others(
         self, asking: Plugin, pod: Pod, nodes: Nodes, arriving: Iterable[Pod]
@@ -137,8 +137,17 @@ class Profile:
         for plugin in self.at["preScore"]:
             self.call("preScore", plugin, plugin.pre_score, pod, nodes)
         ranking = Ranking(nodes, np.zeros(len(nodes), dtype=np.int64), {})
+        same_for_all = 0
         for plugin in self.at["score"]:
-            self.call("score", plugin, _apply_score, plugin, self.weights, pod, ranking)
+            scores = ranking.scores[plugin.name] = self.call(
+                "score", plugin, _score, plugin, pod, nodes
+            )
+            weight = self.weights[plugin.name]
+            if isinstance(scores, int):
+                same_for_all += scores * weight
+            else:
+                ranking.totals += scores if weight == 1 else scores * weight
+        ranking.totals += same_for_all
         return ranking
 
     def _filter_beside_holders(self, plugin: Plugin, pod: Pod, diagnosis: Diagnosis) -> None:
@@ -146,7 +155,7 @@ class Profile:
         cluster, rows = self.cluster, set[int]()
         enclosing, cluster.contested = cluster.contested, rows
         try:
-            self.call("filter", plugin, _apply_filter, plugin, pod, diagnosis)
+            self._run_filters(pod, diagnosis, [plugin])
         finally:
             cluster.contested = enclosing
         nodes = diagnosis.nodes
@@ -165,12 +174,21 @@ class Profile:
         with self.cluster.trial():
             for holder in holders:
                 self.cluster.place(holder)
-            return self._filter_as_is(pod, node, plugins)
+            return self._run_filters(pod, Diagnosis(node), plugins)
 
-    def _filter_as_is(self, pod: Pod, nodes: Nodes, plugins: Sequence[Plugin]) -> Diagnosis:
-        diagnosis = Diagnosis(nodes)
+    def _run_filters(self, pod: Pod, diagnosis: Diagnosis, plugins: Sequence[Plugin]) -> Diagnosis:
+        """As `call` for each plugin. Most have nothing to say, so its overhead would show."""
+        now = self.clock()
         for plugin in plugins:
-            self.call("filter", plugin, _apply_filter, plugin, pod, diagnosis)
+            try:
+                for rejection in plugin.filter(pod, diagnosis.nodes):
+                    diagnosis.reject(plugin, rejection)
+            except PluginError:
+                raise
+            except Exception as error:
+                raise PluginError("filter", plugin.name, error) from error
+            started, now = now, self.clock()
+            self.seconds_spent["filter", plugin.name] += now - started
         return diagnosis
 
 
@@ -181,16 +199,6 @@ def outside_of(plugin: Plugin, names: Iterable[str], nodes: Nodes) -> Rejection:
     return Rejection(f"node(s) didn't satisfy plugin(s) [{plugin.name}]", others)
 
 
-def _apply_filter(plugin: Plugin, pod: Pod, diagnosis: Diagnosis) -> None:
-    for rejection in plugin.filter(pod, diagnosis.nodes):
-        diagnosis.reject(plugin, rejection)
-
-
-def _apply_score(plugin: Plugin, weights: dict[str, int], pod: Pod, ranking: Ranking) -> None:
-    scores = plugin.score(pod, ranking.nodes)
-    if not isinstance(scores, int):
-        scores = plugin.normalize(scores)
-    ranking.scores[plugin.name] = scores
-    if not isinstance(scores, int) or scores:
-        weight = weights[plugin.name]
-        ranking.totals += scores if weight == 1 else scores * weight
+def _score(plugin: Plugin, pod: Pod, nodes: Nodes) -> Ints | int:
+    scores = plugin.score(pod, nodes)
+    return scores if isinstance(scores, int) else plugin.normalize(scores)

@@ -20,8 +20,11 @@ class Reservation:
         """Returns the first refusal. After one, or a PluginError, the caller must `unreserve`."""
         profile = self._profile
         for plugin in profile.at["reserve"] if plugins is None else plugins:
-            with profile.cluster.recording(self._journals.setdefault(plugin, [])):
-                refusal = profile.call("reserve", plugin, plugin.reserve, *self._subject)
+            journal, call = (
+                self._journals.setdefault(plugin, []),
+                ("reserve", plugin, plugin.reserve),
+            )
+            refusal = profile.cluster.recording(journal, profile.call, *call, *self._subject)
             if refusal is not None:
                 return plugin, refusal
         return None
@@ -31,4 +34,5 @@ class Reservation:
         for plugin in reversed(profile.at["reserve"] if plugins is None else plugins):
             with suppress(PluginError):  # The other plugins must still get their turn.
                 profile.call("unreserve", plugin, plugin.unreserve, *self._subject)
-            profile.cluster.undo(self._journals.pop(plugin, []))
+            if journal := self._journals.pop(plugin, None):
+                profile.cluster.undo(journal)

@@ -64,6 +64,7 @@ class Gangs:
     def forget(self, uid: str) -> None:
         if gang := self._by_member.pop(uid, None):
             gang.group.remove(uid)
+            del self._groups.by_member[uid]
             gang.reported.pop(uid, None)
             gang.placed.discard(uid)
             self._mark(gang)
@@ -147,7 +148,7 @@ class Gangs:
             gang.group.plugin = own
             gang.group.reread_spec()
         gang.group.add(pod, membership.settings)
-        self._by_member[pod.uid] = gang
+        self._by_member[pod.uid], self._groups.by_member[pod.uid] = gang, gang.group
         self._mark(gang)
 
     def _disband(self, gang: Gang) -> None:

@@ -170,7 +170,8 @@ class InterPodAffinity(Plugin):
             for stance, term in self.attracting.selecting(pod):
                 sign = {"likes": 1, "dislikes": -1}.get(stance, self.args.hard_pod_affinity_weight)
                 key = term.topology_key
-                yield key, self.attracting.by_domain((stance, term), key) * sign
+                weights = self.attracting.by_domain((stance, term), key)
+                yield key, weights if sign == 1 else weights * sign
 
     def _any_selects(self, terms: Iterable[AffinityTerm], pod: Pod) -> bool:
         return any(self.context.selects(selected_by(term), pod) for term in terms)

@@ -1,6 +1,6 @@
 """The affinity terms of placed pods, which bear on every later pod, and whom a term selects."""
 
-from collections import Counter
+from collections import defaultdict
 from typing import Literal
 
 from berth import Index, Pod, PodSelector
@@ -10,10 +10,12 @@ from berth.model.topology import AffinityTerm, PodMatcher
 Stance = Literal["requires", "likes", "dislikes"]
 
 
-def _attractions(pod: Pod) -> Counter[tuple[Stance, AffinityTerm]] | None:
+def _attractions(pod: Pod) -> dict[tuple[Stance, AffinityTerm], int] | None:
     if not (pod.affinity.required or pod.affinity.preferred or pod.anti_affinity.preferred):
         return None
-    weights = Counter[tuple[Stance, AffinityTerm]](("requires", t) for t in pod.affinity.required)
+    weights: dict[tuple[Stance, AffinityTerm], int] = defaultdict(int)
+    for term in pod.affinity.required:
+        weights["requires", term] += 1
     for term, weight in pod.affinity.preferred:
         weights["likes", term] += weight
     for term, weight in pod.anti_affinity.preferred:

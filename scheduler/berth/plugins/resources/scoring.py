@@ -37,5 +37,5 @@ def usages(
         if name in ("cpu", "memory", "ephemeral-storage") or (asked and is_scalar(name)):
             column = SCORING_COLUMNS.get(name, name) if with_defaults else name
             used, allocatable = nodes.requested(column) + asked, nodes.allocatable(name)
-            everywhere = bool(np.count_nonzero(allocatable) == len(nodes))
+            everywhere = bool(np.count_nonzero(allocatable) == len(allocatable))
             yield ResourceUsage(resource.weight or 1, used, allocatable, everywhere)

@@ -1,6 +1,8 @@
 """A spread constraint's pods by domain, for the filter, the score, explain and rebalance alike."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -54,14 +56,18 @@ def rules_of(
     for each in constraints:
         if own := {key: pod.labels[key] for key in each.match_label_keys if key in pod.labels}:
             each = replace(each, selector=Selector.of(own, each.selector.requirements))
-        # Here alone, kube-scheduler takes an empty selector to count no pods.
-        selector = each.selector if each.selector.requirements else NOTHING
         nodes = pod.required_nodes if each.honor_affinity else None
-        scope = Scope(labels, nodes, pod.tolerations if each.honor_taints else None)
-        rules.append(
-            SpreadRule(each, PodSelector.of(selector, pod.namespace, terminating=False), scope)
-        )
+        tolerations = pod.tolerations if each.honor_taints else None
+        rules.append(_rule(each, pod.namespace, labels, nodes, tolerations))
     return rules
+
+
+@lru_cache(1024)  # Replicas then share one rule, whose hashes are computed once.
+def _rule(constraint: SpreadConstraint, namespace: str, *scope: Any) -> SpreadRule:
+    # Here alone, kube-scheduler takes an empty selector to count no pods.
+    selector = constraint.selector if constraint.selector.requirements else NOTHING
+    peers = PodSelector.of(selector, namespace, terminating=False)
+    return SpreadRule(constraint, peers, Scope(*scope))
 
 
 def own_rules(pod: Pod) -> list[SpreadRule]:
