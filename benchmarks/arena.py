@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.processes import cpu_seconds
-from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.process import Process
 from tests.support.berth_process import Berth
+from tests.support.control_plane import ControlPlane
 
 _POLL_SECONDS = 0.1
 _STALL_SECONDS = 2

@@ -19,7 +19,7 @@ from berth.config.presets import load_settings
 from berth.engine.instructions import Bind
 from berth.engine.scheduler import Scheduler
 from berth.model.kinds import NODES, PODS
-from berth.sandbox.control_plane import ControlPlane
+from tests.support.control_plane import ControlPlane
 
 MOST_ALLOCATED = {
     "type": "MostAllocated",

@@ -14,7 +14,7 @@ from statistics import median, quantiles
 from benchmarks.arena import SCHEDULERS, progress, saved_cluster
 from benchmarks.processes import cpu_seconds
 from benchmarks.workloads import each_node, plain
-from berth.sandbox.control_plane import ControlPlane
+from tests.support.control_plane import ControlPlane
 from tests.support.manifests import namespace, node, pod
 from tests.support.rules import ZONE
 

@@ -10,7 +10,7 @@ from statistics import median
 from benchmarks.arena import SCHEDULERS, drain, progress, saved_cluster
 from benchmarks.validity import require_valid
 from benchmarks.workloads import each_node, plain
-from berth.sandbox.control_plane import ControlPlane
+from tests.support.control_plane import ControlPlane
 from tests.support.manifests import priority_class
 
 PODS_PER_NODE, VICTIMS_EACH = 4, 3

@@ -12,7 +12,7 @@ from benchmarks.arena import SCHEDULERS, drain, progress, saved_cluster, start_c
 from benchmarks.chart import bar_chart
 from benchmarks.validity import require_valid
 from benchmarks.workloads import WORKLOADS, each_node
-from berth.sandbox.control_plane import ControlPlane
+from tests.support.control_plane import ControlPlane
 
 CONTENDERS = {**SCHEDULERS, "ceiling": start_ceiling}
 

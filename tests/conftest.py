@@ -2,10 +2,10 @@
 
 import pytest
 
-from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.kubelet import Kubelet
 from tests.support.berth_process import start_berth  # noqa: F401
 from tests.support.cleaning import Cleaner
+from tests.support.control_plane import ControlPlane
 from tests.support.fault_proxy import proxy  # noqa: F401
 
 

@@ -2,11 +2,11 @@
 
 import os
 
-from berth.sandbox.control_plane import ControlPlane
 from tests.chaos.faults import cut_off, freeze, kill, restart_api_server, silence_leader, terminate
 from tests.chaos.replicas import Pair
 from tests.chaos.run import Run
 from tests.chaos.workload import create_cluster
+from tests.support.control_plane import ControlPlane
 
 SEED = int(os.environ.get("BERTH_CHAOS_SEED", "1"))
 if os.environ.get("BERTH_CHAOS_LONG"):

@@ -4,6 +4,7 @@ import shlex
 import signal
 import sys
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,6 +24,7 @@ def demo(
     ] = False,
 ) -> None:
     """Schedule a sample workload on a real, local control plane."""
+    from berth.model.kinds import NODES, PODS
     from berth.sandbox import sample
     from berth.sandbox.binaries import control_plane_program
     from berth.sandbox.control_plane import ControlPlane
@@ -37,10 +39,13 @@ def demo(
         running.enter_context(Kubelet(plane.api))
         command = [sys.executable, "-m", "berth", "run", f"--kubeconfig={plane.kubeconfig}"]
         berth = running.enter_context(Process(command, plane.directory / "berth.log"))
-        for manifest in (*sample.nodes(), *sample.pods()):
-            plane.api.create(manifest)
-        berth.wait_until(lambda: all(map(_is_settled, plane.api.list("Pod"))))
-        _show(plane.api.list("Pod"), sample.WISH)
+        for node in sample.nodes():
+            plane.api.request("POST", NODES.path(), node)
+        for pod in sample.pods():
+            plane.api.request("POST", PODS.path("default"), pod)
+        list_pods = partial(plane.api.request, "GET", PODS.path())
+        berth.wait_until(lambda: all(map(_is_settled, list_pods()["items"])))
+        _show(list_pods()["items"], sample.WISH)
         if keep:
             plane.start_controller_manager(*_CONTROLLERS)
             _invite(plane.kubeconfig, control_plane_program("kubectl"), berth.log)

@@ -1,1 +1,1 @@
-"""A real local control plane for the demo, the tests and the benchmarks."""
+"""A real local control plane for the demo. The tests and the benchmarks build on it."""

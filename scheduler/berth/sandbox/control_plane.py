@@ -3,8 +3,6 @@
 import base64
 import json
 import secrets
-import shutil
-import subprocess
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -20,12 +18,8 @@ from berth.sandbox.process import LOOPBACK, Process, free_port
 class ControlPlane:
     """A cluster that lasts as long as the `with` block. Its files are in `directory`."""
 
-    api: Api
+    api_type = Api
     api_server: Process
-
-    def __init__(self, saved: Path | None = None) -> None:
-        """`saved` is a folder written by `save`, whose objects the cluster starts with."""
-        self._saved = saved
 
     def __enter__(self) -> Self:
         with ExitStack() as self._cleanup:
@@ -37,13 +31,11 @@ class ControlPlane:
             self.ca_file = self.directory / "apiserver.crt"
             self.key_file = self.directory / "apiserver.key"
             (self.directory / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
-            if self._saved is not None:
-                shutil.copytree(self._saved, self.directory / "etcd")
             self._start_etcd()
             self._launch_api_server()
             # The server signs its own certificate, and writes the key last.
             self.api_server.wait_until(self.key_file.exists)
-            self.api = Api(self.url, self.token, self.ca_file)
+            self.api = self.api_type(self.url, self.token, self.ca_file)
             self._cleanup.callback(self.api.close)
             self.kubeconfig = self.write_kubeconfig()
             self.api_server.wait_until(self._is_ready)
@@ -52,19 +44,6 @@ class ControlPlane:
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
-
-    def save(self, folder: Path) -> None:
-        """Stop the API server and copy the cluster's objects to a new folder."""
-        self.stop_api_server()
-        shutil.copytree(self.directory / "etcd", folder)
-
-    def stop_api_server(self) -> None:
-        self.api_server.stop()
-
-    def start_api_server(self) -> None:
-        """Bring a stopped API server back, with the same address, certificate and data."""
-        self._launch_api_server()
-        self.api_server.wait_until(self._is_ready)
 
     def write_kubeconfig(self, *, token: str = "", server: str = "") -> Path:
         """Write a new kubeconfig: the administrator's, unless given another token or server."""
@@ -93,28 +72,6 @@ class ControlPlane:
             "--leader-elect=false",
             "--secure-port=0",
         )
-
-    def start_kube_scheduler(self, config: Manifest, *flags: str) -> Process:
-        """Run kube-scheduler. Unless `config` says otherwise, it has no rate limit and no Lease."""
-        connection = {"kubeconfig": str(self.kubeconfig), "qps": -1}
-        complete = {
-            "apiVersion": "kubescheduler.config.k8s.io/v1",
-            "kind": "KubeSchedulerConfiguration",
-            "leaderElection": {"leaderElect": False},
-            **config,
-            "clientConnection": connection | config.get("clientConnection", {}),
-        }
-        path = self._write("kube-scheduler", complete)
-        return self._start("kube-scheduler", f"--config={path}", "--secure-port=0", *flags)
-
-    def kubectl(self, *arguments: str | Path, stdin: str = "") -> str:
-        """Run kubectl as the administrator and return what it printed."""
-        options = [f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.directory / 'kubectl'}"]
-        command = [control_plane_program("kubectl"), *options, *arguments]
-        result = subprocess.run(command, input=stdin, capture_output=True, text=True)
-        if result.returncode:
-            raise RuntimeError(f"kubectl {' '.join(map(str, arguments))}: {result.stderr}")
-        return result.stdout
 
     def _start_etcd(self) -> None:
         self._etcd_url = f"http://{LOOPBACK}:{free_port()}"

@@ -9,7 +9,8 @@ from typing import Self
 
 from urllib3.exceptions import HTTPError
 
-from berth.sandbox.api import Api, Manifest, SandboxApiError
+from berth.model.kinds import PODS
+from berth.sandbox.api import STRATEGIC_PATCH, Api, Manifest, SandboxApiError, Watch
 
 _CONDITIONS = ("Initialized", "ContainersReady", "Ready")
 
@@ -22,7 +23,7 @@ class Kubelet:
         self._stopped = threading.Event()
 
     def __enter__(self) -> Self:
-        self._watch = self._api.watch("Pod", fieldSelector="spec.nodeName!=")
+        self._watch = Watch(self._api, PODS.path(), {"fieldSelector": "spec.nodeName!="})
         self._thread = threading.Thread(target=self._run, name="kubelet", daemon=True)
         self._thread.start()
         return self
@@ -52,14 +53,13 @@ class Kubelet:
 
     def _advance(self, pod: Manifest) -> None:
         meta = pod["metadata"]
+        path = PODS.path(meta["namespace"], meta["name"])
         unchanged = {"resourceVersion": meta["resourceVersion"]}
         if meta.get("deletionGracePeriodSeconds"):
-            path = self._api.resource("Pod").path(meta["namespace"], meta["name"])
             self._api.request("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": unchanged})
         elif pod["status"]["phase"] == "Pending":
             changes = {"metadata": unchanged, "status": _running(pod)}
-            name, namespace = meta["name"], meta["namespace"]
-            self._api.patch("Pod", name, changes, namespace, subresource="status", strategic=True)
+            self._api.request("PATCH", f"{path}/status", changes, STRATEGIC_PATCH)
 
 
 def _running(pod: Manifest) -> Manifest:
