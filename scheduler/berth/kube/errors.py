@@ -22,14 +22,11 @@ class Call:
 class ApiError(Exception):
     """A failed call. `status` is 0 when no reply came."""
 
-    def __init__(
-        self, call: Call, detail: str, status: int = 0, reason: str = "", retry_after: float = 0.0
-    ) -> None:
+    def __init__(self, call: Call, detail: str, status: int = 0, retry_after: float = 0.0) -> None:
         super().__init__(f"Cannot {call}: {detail}")
         self.call = call
         self.detail = detail
         self.status = status
-        self.reason = reason
         self.retry_after = retry_after
 
     @property
@@ -81,7 +78,6 @@ class ApiStatus(msgspec.Struct):
     """The body of an error reply, or of an error event in a watch."""
 
     code: int = 0
-    reason: str = ""
     message: str = ""
 
 
@@ -112,4 +108,4 @@ def error_from_status(call: Call, status: ApiStatus, retry_after: float = 0.0) -
     elif status.code == 403 and f"cannot {call.verb} resource" in status.message:
         detail += f" Grant this user the verb '{call.verb}' on '{call.resource}'."
     error_type = _BY_STATUS.get(status.code, ApiError)
-    return error_type(call, detail, status.code, status.reason, retry_after)
+    return error_type(call, detail, status.code, retry_after)
