@@ -3,6 +3,8 @@
 import time
 from dataclasses import dataclass, replace
 
+from msgspec.structs import asdict
+
 from berth.kube.backlog import Backlog
 from berth.kube.decoding import decode_object
 from berth.kube.errors import ApiError, ConflictError, NotFoundError
@@ -98,12 +100,7 @@ def _changes(update: _Update, seen: _ObservedPod) -> dict[str, object]:
     if update.nominated_node not in (None, seen.nominated_node):
         status["nominatedNodeName"] = update.nominated_node or None
     if (wanted := update.condition) is not None and wanted != seen.condition:
-        condition = {
-            "type": wanted.type,
-            "status": wanted.status,
-            "reason": wanted.reason,
-            "message": wanted.message,
-        }
+        condition = asdict(wanted)
         if seen.condition is None or seen.condition.status != wanted.status:
             condition["lastTransitionTime"] = micro_time(time.time())
         status["conditions"] = [condition]

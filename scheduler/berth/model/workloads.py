@@ -18,14 +18,14 @@ class EqualitySelecting(ApiObject, frozen=True):
         return Selector.of(self.spec.selector) if self.spec.selector else NOTHING
 
 
-class _SetSpec(Wire, frozen=True):
+class SetSpec(Wire, frozen=True):
     selector: LabelSelector | None = None
 
 
 class SetSelecting(ApiObject, frozen=True):
     """A ReplicaSet or a StatefulSet."""
 
-    spec: _SetSpec = _SetSpec()
+    spec: SetSpec = SetSpec()
 
     @property
     def selector(self) -> Selector:

@@ -15,6 +15,7 @@ from berth.model.meta import Kind, ObjectMeta, OwnerReference
 from berth.model.pod_object import PodObject
 from berth.model.pod_parsing import parse_pod
 from berth.model.selectors import LabelSelector
+from berth.model.workloads import SetSelecting, SetSpec
 from berth.planning.manifests.admission import Admission
 from berth.planning.manifests.claims import with_stateful_claims
 from berth.planning.manifests.daemons import DaemonController
@@ -27,7 +28,7 @@ from berth.planning.manifests.pods import (
     check_room,
     pods_by_workload,
 )
-from berth.planning.manifests.reading import decode, within
+from berth.planning.manifests.reading import within
 from berth.planning.manifests.schema import (
     DAEMON_SETS,
     DEPLOYMENTS,
@@ -137,14 +138,8 @@ class Controllers:
         if replica_set is None:
             selector = deployment.spec.selector or LabelSelector(template.metadata.labels)
             selector = replace(selector, match_labels=selector.match_labels | labels)
-            replica_set = replace(
-                decode(
-                    {"spec": {"selector": msgspec.to_builtins(selector)}}, REPLICA_SETS.wire_type
-                ),
-                metadata=draft.new_metadata(
-                    name, meta.namespace, owner=owned_by(DEPLOYMENTS, meta)
-                ),
-            )
+            set_meta = draft.new_metadata(name, meta.namespace, owner=owned_by(DEPLOYMENTS, meta))
+            replica_set = SetSelecting(set_meta, SetSpec(selector))
             draft.put(REPLICA_SETS, replica_set)
         return owned_by(REPLICA_SETS, replica_set.metadata), labels
 
