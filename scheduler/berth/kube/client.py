@@ -3,12 +3,12 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
 import aiohttp
@@ -54,7 +54,7 @@ class _GuardedConnector(aiohttp.TCPConnector):
         return connection
 
 
-class ApiClient:
+class ApiClient(AbstractAsyncContextManager["ApiClient"]):
     """A pool of connections for one event loop. Failures are raised as ApiError."""
 
     def __init__(self, source: CredentialSource, observer: Observer | None = None) -> None:
@@ -63,9 +63,6 @@ class ApiClient:
         self._session = aiohttp.ClientSession(
             connector=_GuardedConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
         )
-
-    async def __aenter__(self) -> Self:
-        return self
 
     async def __aexit__(self, *exception: object) -> None:
         await self._session.close()

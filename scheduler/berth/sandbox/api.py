@@ -3,10 +3,10 @@
 import ssl
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 from urllib.parse import urlencode
 
 import msgspec
@@ -60,7 +60,7 @@ class Api:
         return msgspec.json.decode(self.send(method, path, body, content_type).data, type=Manifest)
 
 
-class Watch:
+class Watch(AbstractContextManager["Watch"]):
     """Yields (event type, object): ADDED for what exists now, then each change, until closed.
 
     It resumes after a broken connection. If the server has forgotten the version to resume from,
@@ -75,9 +75,6 @@ class Watch:
         self._response: urllib3.BaseHTTPResponse | None = None
         self._version = ""
         self._events = self._follow(self._list())
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -5,9 +5,8 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Self
 
 from berth.model.meta import InputError
 
@@ -19,7 +18,7 @@ _START_SECONDS = 180
 _LEASH = 'exec 3<&0; (read -r _ <&3; kill -KILL 0) & exec "$@" </dev/null 3<&-'
 
 
-class Process:
+class Process(AbstractContextManager["Process"]):
     """A running program whose output is appended to `log`."""
 
     def __init__(self, command: Sequence[str | Path], log: Path) -> None:
@@ -34,9 +33,6 @@ class Process:
                 start_new_session=True,
             )
         self.pid = self._child.pid
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.stop()
