@@ -187,8 +187,9 @@ class Profile:
                 raise
             except Exception as error:
                 raise PluginError("filter", plugin.name, error) from error
-            started, now = now, self.clock()
-            self.seconds_spent["filter", plugin.name] += now - started
+            finally:
+                started, now = now, self.clock()
+                self.seconds_spent["filter", plugin.name] += now - started
         return diagnosis
 
 
