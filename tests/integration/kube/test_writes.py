@@ -137,12 +137,18 @@ async def test_a_status_survives_faults_and_other_writers(api, proxy, client, st
     assert conditions(api)["PodScheduled"]["message"] == "no room"
 
 
+def pod_events(api):
+    """The API server now and then writes an event of its own, about its Service."""
+    events = api.list("events.k8s.io/v1/Event", "default")
+    return [each for each in events if each["regarding"]["kind"] == "Pod"]
+
+
 async def test_repeated_events_fold_into_a_series(api, events):
     target = create(api)
     for note in ("no room", "no room", "no nodes"):
         events.record("berth", FAILED_SCHEDULING, target, note)
         await events.backlog.idle.wait()
-    written = api.list("events.k8s.io/v1/Event", "default")
+    written = pod_events(api)
     assert {event["note"]: event.get("series", {}).get("count") for event in written} == {
         "no room": 2,
         "no nodes": None,
@@ -153,7 +159,7 @@ async def test_an_event_fits_the_limits_of_the_api(api, events):
     victim, preemptor = create(api, "v" * 229 + "." + "v" * 23), create(api)
     events.record("berth", PREEMPTED, victim, "x" + "é" * 2000, related=preemptor)
     await events.backlog.idle.wait()
-    (event,) = api.list("events.k8s.io/v1/Event", "default")
+    (event,) = pod_events(api)
     assert event["note"] == "x" + "é" * 509 + " ..."
     assert (event["reportingController"], event["related"]["name"]) == ("berth", "p")
 
