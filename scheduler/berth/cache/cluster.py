@@ -59,7 +59,7 @@ class ClusterCache:
         """By UID, what plugins keep for a pod's current attempt."""
         self._objects: dict[Kind[Any], Objects[Any]] = defaultdict(Objects)
         self._node_names: dict[str, str] = {}
-        self._indexes: dict[Index[Any], Counts[Any]] = {}
+        self.indexes: dict[Index[Any], Counts[Any]] = {}
         self._counting: dict[Kind[Any], list[Counts[Any]]] = defaultdict(list)
         self._reading: dict[Kind[Any], list[Counts[Any]]] = defaultdict(list)
         self._subscribers: dict[Kind[Any], list[Callable[[Any, Any], object]]] = defaultdict(list)
@@ -91,7 +91,7 @@ class ClusterCache:
 
     def counts(self, index: Index[K]) -> Counts[K]:
         """The first call counts all that is there, and has the index kept from then on."""
-        return self._indexes.get(index) or self._start(index)
+        return self.indexes.get(index) or self._start(index)
 
     def subscribe(self, kind: Kind[Any], handler: Callable[[Any, Any], object]) -> None:
         self._subscribers[kind].append(handler)
@@ -160,7 +160,7 @@ class ClusterCache:
         return old.pod if old else None
 
     def release_unpromised(self, node_name: str) -> None:
-        """Keep only the nominations, for the trial of a pod that was promised this node."""
+        """Release the node's holds that are not nominations."""
         for hold in self.holds_on(node_name):
             if not hold.is_nomination:
                 self.release(hold.pod.uid)
@@ -185,7 +185,7 @@ class ClusterCache:
         return old
 
     def _start(self, index: Index[K]) -> Counts[K]:
-        counts = self._indexes[index] = Counts(self, index)
+        counts = self.indexes[index] = Counts(self, index)
         row_of = self.table.row_of
         for kind in index.kinds:
             self._counting[kind].append(counts)

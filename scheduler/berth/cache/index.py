@@ -1,5 +1,6 @@
 """Indexes that plugins declare and the cache keeps, through trials too."""
 
+import inspect
 import logging
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
@@ -52,6 +53,17 @@ class Index(Generic[K]):
     lazy: bool = False
     """Whether to keep it only from its first use on, which must then count everything."""
 
+    def __post_init__(self) -> None:
+        for kinds in (self.kinds, self.reads):
+            if not isinstance(kinds, tuple | list):
+                raise TypeError("an index's kinds and reads must be tuples, as in (berth.NODES,)")
+        try:
+            inspect.signature(self.keys).bind(*[None] * (2 if self.reads else 1))
+        except TypeError:
+            raise TypeError(
+                "an index's function takes one item, and `get` if it has reads"
+            ) from None
+
     def __get__(self, owner: Any, _: type | None = None) -> "Counts[K]":
         return cast("Counts[K]", self if owner is None else owner.context._counts(self))
 
@@ -86,7 +98,7 @@ class Counts(BaseCounts[K]):
     def __init__(self, cluster: "ClusterCache", index: Index[K]) -> None:
         super().__init__(cluster)
         self.last_refiled: Any = None
-        """The latest item whose keys an update changed."""
+        """The latest item whose keys changed."""
         self._index = index
         self._keys: dict[K, _Key] = {}
         self._groups: dict[Hashable, _KeyGroup] = {}
@@ -105,7 +117,9 @@ class Counts(BaseCounts[K]):
 
     def total(self, key: K, against: Pod | None = None) -> int:
         """With `against`, it adds the nominated pods that this pod must leave room for."""
-        return super().total(key) + (self._nominated(key, against) if against else 0)
+        # A pod that has its node was there when the others were nominated.
+        waits = against is not None and not against.node_name
+        return super().total(key) + (self._nominated(key, against) if against and waits else 0)
 
     def _nominated(self, key: K, pod: Pod) -> int:
         held, total = self.held, 0
@@ -157,6 +171,8 @@ class Counts(BaseCounts[K]):
         old = self._filed.get(identity)
         if filing is None and old is None:
             return
+        if old is None or old[0] is not filing:
+            self.last_refiled = item
         if filing is not None and row is not None:
             filing.items[identity] = item
             if old == (filing, row):
@@ -168,7 +184,6 @@ class Counts(BaseCounts[K]):
         if old is not None:
             if old[0] is not filing:
                 del old[0].items[identity]
-                self.last_refiled = item
             self._count(*old, -1)
 
     def refile_readers(self, name: Name) -> None:

@@ -13,6 +13,8 @@ class Objects(Generic[T]):
 
     def __init__(self) -> None:
         self.by_uid: dict[str, T] = {}
+        self.turnover = 0
+        """How many objects have been created or deleted."""
         self._by_name: dict[tuple[str, str], T] = {}
 
     def get(self, name: str, namespace: str = "") -> T | None:
@@ -26,7 +28,8 @@ class Objects(Generic[T]):
         meta = item.metadata
         old = self.get(meta.name, meta.namespace)
         if old is not None:
-            self.remove(old.metadata.uid)
+            del self.by_uid[old.metadata.uid]
+        self.turnover += old is None
         self.by_uid[meta.uid] = self._by_name[meta.namespace, meta.name] = item
         return old
 
@@ -34,4 +37,5 @@ class Objects(Generic[T]):
         old = self.by_uid.pop(uid, None)
         if old is not None:
             del self._by_name[old.metadata.namespace, old.metadata.name]
+            self.turnover += 1
         return old

@@ -60,9 +60,9 @@ def _has_own(plugin: type[Plugin]) -> bool:
 
 
 def _takes_part(plugin: type[Plugin], point: str, filters: tuple[type[Plugin], ...]) -> bool:
-    """A victim rule holds while its plugin is on at all. The other points go with its filter."""
+    """Gangs and needs go with their plugin's filter. The others hold while it is on at all."""
     filter_is_off = plugin.implements("filter") and plugin not in filters
-    return plugin.implements(point) and (point == "victimRule" or not filter_is_off)
+    return plugin.implements(point) and not (filter_is_off and point in ("needs", "group"))
 
 
 def _read_edits(profile: schema.ProfileSection, catalog: Catalog, path: str) -> dict[str, _Edits]:

@@ -5,12 +5,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from berth.cache.nodes import Nodes
 from berth.engine.instructions import Bind
 from berth.engine.queue.heap import Heap
 from berth.engine.queue.queued_pod import QueuedPod
+from berth.engine.recheck import Recheck
 from berth.engine.state import State
-from berth.framework.diagnosis import Diagnosis
 from berth.framework.plugin import Plugin
 from berth.framework.reservation import Reservation
 from berth.framework.verdicts import PluginError, Refusal, Wait
@@ -24,6 +23,7 @@ class Placement:
     entry: QueuedPod
     node_name: str
     reservation: Reservation
+    recheck: Recheck
     changes_seen: int
     nominated: bool
     """Whether room was held for the pod on this node."""
@@ -53,7 +53,10 @@ class Placements:
         state = self._state
         nominated = state.cluster.holds.node_of(entry.pod.uid) == node_name
         reservation = Reservation(entry.profile, entry.pod, node_name)
-        placement = Placement(entry, node_name, reservation, self.outside_changes, nominated)
+        recheck = Recheck(state, entry.profile, entry.pod, node_name)
+        placement = Placement(
+            entry, node_name, reservation, recheck, self.outside_changes, nominated
+        )
         self.assumed[entry.pod.uid] = placement
         state.place(replace(entry.pod, node_name=node_name))
         state.queue.take(entry)
@@ -172,39 +175,8 @@ class Placements:
         state.queue.park(entry, (plugin,), alone=True, retry_after=refusal.retry_after)
 
     def _passes_recheck(self, placement: Placement) -> bool:
-        cluster, entry, profile = self._state.cluster, placement.entry, placement.entry.profile
-        plugins = profile.rechecked["always"]
-        if placement.changes_seen != self.outside_changes:
-            plugins = plugins | profile.rechecked["on change"]
-        if not plugins:
-            return True
-        position = cluster.nodes.position(placement.node_name)
-        if position is None:
-            return False
-        node = cluster.nodes.only(position)
-        diagnosis = self._recheck(placement, node, plugins)
-        objectors = diagnosis.rejectors()
-        if reserved := [each for each in profile.at["reserve"] if each in objectors]:
-            # A filter that reads what its plugin has reserved may be objecting to the pod itself.
-            attempt_state = cluster.attempt_states.get(entry.pod.uid)
-            placement.reservation.unreserve(reserved)
-            cluster.set_attempt_state(entry.pod.uid, attempt_state)
-            diagnosis = self._recheck(placement, node, plugins)
-            if placement.reservation.reserve(reserved):
-                return False
-        entry.room_taken = placement.nominated and bool(diagnosis.curable().any())
-        return not diagnosis.findings
-
-    def _recheck(self, placement: Placement, node: Nodes, plugins: set[Plugin]) -> Diagnosis:
-        cluster, pod, profile = self._state.cluster, placement.entry.pod, placement.entry.profile
-        with cluster.trial():
-            cluster.remove(pod.uid)
-            cluster.release_unpromised(placement.node_name)
-            # Our nominees were planned around this pod, and their victims may not have left yet.
-            for nominee in self._state.nominees_on(placement.node_name):
-                cluster.release(nominee.pod.uid)
-            first, then = (
-                [p for p in profile.at[point] if p in plugins] for point in ("preFilter", "filter")
-            )
-            diagnosis = profile.pre_filter(pod, node, first)
-            return diagnosis if diagnosis.findings else profile.check(pod, node, then)
+        changed = placement.changes_seen != self.outside_changes
+        diagnosis = placement.recheck.objections(placement.entry.pod, changed=changed)
+        if diagnosis is not None:
+            placement.entry.room_taken = placement.nominated and bool(diagnosis.curable().any())
+        return diagnosis is None

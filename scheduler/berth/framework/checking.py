@@ -1,9 +1,10 @@
 """Checks what users' plugins return, so that a wrong answer fails one pod and not the engine."""
 
+import copy
 import inspect
 import math
 import traceback
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 
 from berth.cache.nodes import Nodes
 from berth.framework.context import Context, profile_of
-from berth.framework.explaining import Obstacle
+from berth.framework.explaining import Obstacle, Violation
 from berth.framework.groups import Membership
 from berth.framework.plugin import ALL_HOOKS, MAX_SCORE, Arguments, Plugin, VictimRule
 from berth.framework.verdicts import NoRemedy, Preemption, Refusal, Rejection, Wait
@@ -50,10 +51,12 @@ def _check_definition(plugin: Plugin) -> None:
     watches: object = plugin.watches
     if not (isinstance(watches, tuple | list) and all(isinstance(k, Kind) for k in watches)):
         raise TypeError("its watches must be a tuple of kinds from berth.custom_resource")
-    if plugin.rechecks not in ("always", "on change", "never"):
+    if plugin.rechecks not in ("always", "on change", "never", None):
         raise TypeError('its rechecks must be "always", "on change" or "never"')
     if plugin.implements("group") and type(plugin).group_spec is Plugin.group_spec:
         raise TypeError("it has group_membership, so it needs group_spec too")
+    if plugin.implements("needs") and not plugin.implements("filter"):
+        raise TypeError("its resource_needs only describes a filter, so it needs a filter too")
     for name in _METHODS:
         wanted = name in _ASYNC_HOOKS
         if inspect.iscoroutinefunction(getattr(plugin, name)) != wanted:
@@ -168,6 +171,25 @@ def _needs(answer: object, *_: object) -> object:
     return answer
 
 
+def _amounts(answer: object, _: Context, __: object, nodes: Nodes, *___: object) -> object:
+    return one_for_each(answer, nodes).astype(np.int64)
+
+
+def _victim_rule(answer: Any, context: Context, _: Pod) -> object:
+    if _one_of(VictimRule)(answer) is None:
+        return None
+    rule, plugin = copy.copy(answer), context._plugin
+    rule.protected = _checked(plugin, answer.protected, _uids)
+    rule.narrow = _checked(plugin, answer.narrow, _amounts)
+    return rule
+
+
+def _uids(answer: Any, _: Context, pods: Sequence[Pod]) -> object:
+    if not (isinstance(answer, Collection) and all(isinstance(each, str) for each in answer)):
+        raise TypeError("protected must return a set of UIDs")
+    return {pod.uid for pod in pods if pod.uid in answer}
+
+
 def _membership(answer: Any, *_: object) -> object:
     if _one_of(Membership)(answer) and not (answer.name and isinstance(answer.name, str)):
         raise TypeError(f"a gang needs a name, not as in {answer!r}")
@@ -189,6 +211,9 @@ def _obstacles(answer: Any, _: Context, __: Pod, nodes: Nodes, ___: Rejection) -
 
 
 def _violations(answer: Any, _: Context, __: Pod, nodes: Nodes) -> object:
+    answer = list(answer)
+    if not all(isinstance(each, Violation) for each in answer):
+        raise TypeError("it must yield only Violation")
     return [each._replace(counts=one_for_each(each.counts, nodes).astype(int)) for each in answer]
 
 
@@ -204,7 +229,8 @@ _CHECKS: dict[str, Callable[..., Any]] = {
     "reserve": _one_of(Refusal),
     "permit": _one_of(Refusal, Wait),
     "resource_needs": _needs,
-    "victim_rule": _one_of(VictimRule),
+    "victim_rule": _victim_rule,
+    "evictable_amounts": _amounts,
     "group_membership": _membership,
     "group_spec": _group_spec,
     "explain_rejection": _obstacles,

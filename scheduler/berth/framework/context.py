@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Hashable, Iterable
+from itertools import chain
 from random import Random
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
@@ -12,6 +13,7 @@ from berth.cache.index import Counts, Index
 from berth.cache.nodes import Nodes, all_of
 from berth.cache.row_scores import RowScores
 from berth.framework.groups import Group, Groups
+from berth.framework.verdicts import Change
 from berth.model.kinds import NODES, PODS
 from berth.model.meta import Kind, T
 from berth.model.node import Node
@@ -60,7 +62,8 @@ class Context:
         self._profile = profile
         self._host = host
         self._plugin_name = plugin_name
-        self._indexes: list[Index[Any]] = []
+        self._owners: dict[object, list[Index[Any]]] = {}
+        """The plugin's class and the shared classes that it uses, each with its indexes."""
         self._row_scores = RowScores(host.cluster.table)
 
     @property
@@ -117,12 +120,15 @@ class Context:
     def shared(self, kind: Callable[["Context"], S]) -> S:
         """The one `kind(context)` that all plugins and profiles have."""
         if kind not in self._cluster.shared:
-            self._cluster.shared[kind] = state = kind(self)
-            self._start_indexes(state)
+            self._cluster.shared[kind] = kind(self)
+        if kind not in self._owners:
+            self._start_indexes(self._cluster.shared[kind])
         return cast(S, self._cluster.shared[kind])
 
     def subscribe(self, kind: Kind[Any], handler: Callable[[Any, Any], object]) -> None:
         """Call `handler(old, new)` for each node or watched object now, and as it changes."""
+        if kind is PODS:
+            raise ValueError("pods cannot be subscribed to. Count them with an Index")
         self._cluster.subscribe(kind if kind is NODES else self._watched(kind), handler)
 
     def on_undo(self, callback: Callable[[], object]) -> None:
@@ -172,17 +178,20 @@ class Context:
         return self._cluster.counts(index)
 
     def _start_indexes(self, owner: object) -> None:
-        """Now, since counting a full cluster at an index's first use would stall the loop."""
-        for name, index in inspect.getmembers(type(owner), lambda each: isinstance(each, Index)):
+        """Have the cache keep the owner's indexes from start-up, when there is little to count."""
+        indexes = inspect.getmembers(type(owner), lambda each: isinstance(each, Index))
+        self._owners[type(owner)] = [index for _, index in indexes]
+        for name, index in indexes:
             for kind in {*index.kinds, *index.reads} - {PODS, NODES}:
                 self._watched(kind)
             if not index.lazy:
                 setattr(owner, name, self._counts(index))
-                self._indexes.append(index)
 
-    def _refiled(self, pod: Pod | None) -> bool:
+    def _refiled(self, change: Change) -> bool:
         """Whether an update to a placed pod has just changed its keys in one of the indexes."""
-        return bool(pod) and any(self._counts(each).last_refiled is pod for each in self._indexes)
+        indexes = chain.from_iterable(self._owners.values()) if change.old else ()
+        kept = filter(None, map(self._cluster.indexes.get, indexes))
+        return any(counts.last_refiled is change.new for counts in kept)
 
 
 def profile_of(context: Context) -> "Profile":

@@ -33,6 +33,10 @@ class Fix:
     gentler: "tuple[range, Callable[[int], Fix | None]] | None" = None
     """Other amounts for the same fix, from this one up, and how to make it with each."""
 
+    def __post_init__(self) -> None:
+        if not (self.edit or self.deletes or self.node):
+            raise TypeError("a Fix needs one of edit, deletes and node")
+
 
 class Detail(NamedTuple):
     """An obstacle on one node."""

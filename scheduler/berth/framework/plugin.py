@@ -39,7 +39,12 @@ HOOKS = {
 }
 """Each extension point, as the config file names it, with its method."""
 
-OWN_HOOKS = {"needs": "resource_needs", "victimRule": "victim_rule", "group": "group_membership"}
+OWN_HOOKS = {
+    "needs": "resource_needs",
+    "victimRule": "victim_rule",
+    "group": "group_membership",
+    "rebalance": "rule_violations",
+}
 """The points that kube-scheduler lacks. They come with their plugin, and no file names them."""
 
 ALL_HOOKS = HOOKS | OWN_HOOKS
@@ -84,8 +89,8 @@ class Plugin:
     reports_every_reason: ClassVar[bool] = False
     """Whether a node counts under each of the filter's reasons, or only under the first."""
 
-    rechecks: ClassVar[Literal["always", "on change", "never"]] = "always"
-    """When preFilter and filter run again before binding. "on change" is a change to the cache."""
+    rechecks: ClassVar[Literal["always", "on change", "never"] | None] = None
+    """When preFilter and filter run again before binding. docs/plugins.md has the default."""
 
     rebalance_reason: ClassVar[str] = ""
     """What `berth rebalance` calls the plugin's violations. It defaults to the plugin's name."""
@@ -208,7 +213,7 @@ class Plugin:
         A needless yes costs an attempt; a wrong no leaves a pod waiting for minutes.
         """
         if change.kind is PODS:
-            return bool(change.vacated_node) or self.context._refiled(change.new)
+            return bool(change.vacated_node) or self.context._refiled(change)
         return change.kind is NODES or change.kind in self.watches
 
     def likeness(self, pod: Pod) -> Hashable:

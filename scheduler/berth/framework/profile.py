@@ -58,9 +58,10 @@ class Profile:
                     self.watches[kind.name] = plugin.watches
             self.at[point] = [self.plugins[kind.name] for kind in kinds]
         self.rechecked: dict[str, set[Plugin]] = defaultdict(set)
-        """The preFilter and filter plugins, by their `rechecks`."""
+        """The preFilter and filter plugins, by when they are asked again before binding."""
         for plugin in (*self.at["preFilter"], *self.at["filter"]):
-            self.rechecked[plugin.rechecks].add(plugin)
+            records = any(map(plugin.implements, ("reserve", "permit", "preBind")))
+            self.rechecked[plugin.rechecks or ("cautiously" if records else "always")].add(plugin)
         self.guard = self.plugins[Guard.name]
         self.groups.follow(self)
 

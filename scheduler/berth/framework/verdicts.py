@@ -67,6 +67,11 @@ class Refusal:
     """Lines that `berth explain` shows below the message."""
     fixes: tuple[Fix, ...] = ()
 
+    def __post_init__(self) -> None:
+        for values, kind in ((self.evidence, str), (self.fixes, Fix)):
+            if not (isinstance(values, tuple | list) and all(isinstance(v, kind) for v in values)):
+                raise TypeError(f"a Refusal needs a tuple of {kind.__name__}, not {values!r}")
+
 
 @dataclass(frozen=True)
 class Wait:

@@ -35,3 +35,8 @@ class GroupSpec:
     def __post_init__(self) -> None:
         if not (isinstance(self.min_member, int) and self.min_member > 0):
             raise ValueError(f"its minimum is {self.min_member!r}, not a whole number from 1 up")
+        for seconds in (self.timeout_seconds, self.starvation_wait_seconds):
+            if not (isinstance(seconds, int | float) and seconds >= 0):
+                raise ValueError(f"{seconds!r} is not a number of seconds")
+        if not all(isinstance(each, int) for each in self.min_resources.values()):
+            raise ValueError(f"its minimum resources, {self.min_resources}, are not whole amounts")

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _TOKEN_VOLUME = "kube-api-access-"
-"""Every pod has one under a name of its own, which would keep replicas from sharing volumes."""
+"""The service account's volume. Its name is random, so it is left out to save memory."""
 
 _templates: LRUCache[bytes, Pod] = LRUCache(8192)
 _shared: LRUCache[Hashable, Any] = LRUCache(32768)

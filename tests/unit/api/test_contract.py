@@ -263,3 +263,70 @@ def test_rebalance_asks_a_users_plugin():
     pods = replicas("web", "ab", labels={"patched": "yes"})
     cluster = Rebalanced(OLD, node("b"), node("c"), *pods, plugins=[Patched])
     assert cluster.moves() == [("a", "c", "Patched")]
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_running_pod_that_gains_a_key_wakes_the_plugins_pods(lazy):
+    class NeedsCache(berth.Plugin):
+        caches = berth.Index(lambda pod: pod.labels.get("cache"), lazy=lazy)
+
+        def filter(self, pod, nodes):
+            yield berth.Rejection("node(s) had no cache", self.caches.count("warm", nodes) == 0)
+
+    harness = Harness(node("a"), pod("x", nodeName="a"), pod("p"), plugins=[NeedsCache])
+    assert harness.binds() == {}
+    assert harness.apply(pod("x", nodeName="a", labels={"cache": "warm"})).binds() == {"p": "a"}
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: berth.Index(lambda self, pod: None),
+        lambda: berth.Index(lambda node: None, kinds=berth.NODES),
+        lambda: berth.Refusal("no", evidence="one line"),
+        lambda: berth.Fix("type", "changes nothing"),
+        lambda: berth.GroupSpec(2, timeout_seconds="60"),
+        lambda: berth.GroupSpec(2, {"cpu": "4"}),
+    ],
+)
+def test_a_malformed_value_is_refused_where_it_is_made(make):
+    with pytest.raises((TypeError, ValueError), match=r"index|Refusal|Fix|seconds|amounts"):
+        make()
+
+
+@pytest.mark.parametrize(
+    ("protected", "outcome"),
+    [
+        (lambda self, pods: pods, 'VictimRule plugin "Faulty": protected must return'),
+        (lambda self, pods: {}["k"], "KeyError in test_contract.py"),
+        (lambda self, pods: {"a pod elsewhere"}, "1 Insufficient cpu."),
+    ],
+)
+def test_a_victim_rules_answer_is_checked(protected, outcome):
+    rule = type("Rule", (berth.VictimRule,), {"protected": protected})
+    hooks = {"victim_rule": lambda self, pod: rule(), "__module__": __name__}
+    plugins = [type("Faulty", (berth.Plugin,), hooks)]
+    harness = Harness(node("a"), low("x", "a", 4), pod("p", cpu=4, priority=10), plugins=plugins)
+    harness.run()
+    assert outcome in harness.why_pending("p")
+    assert harness.evicted() == (["x"] if "Insufficient" in outcome else [])
+
+
+def edit_that_fails(at, spec):
+    yield [berth.Fix("type", "tolerate it", edit=lambda spec: spec["tolerations"].append({}))]
+
+
+@pytest.mark.parametrize(
+    ("detail", "fixes", "problem"),
+    [
+        ("text", lambda *_: (), "must give a Detail"),
+        (berth.Detail("text"), lambda *_: next(edit_that_fails(0, {})), "must yield lists of Fix"),
+        (berth.Detail("text"), edit_that_fails, r"fix failed \(tolerate it\): KeyError"),
+    ],
+)
+def test_a_mistake_in_an_obstacle_is_named(detail, fixes, problem):
+    hooks = {"explain_rejection": lambda *_: [berth.Obstacle("title", lambda at: detail, fixes)]}
+    with pytest.raises(InputError, match=problem):
+        explained(
+            pod("p", labels={"patched": "yes"}), OLD, plugins=[type("Faulty", (Patched,), hooks)]
+        )

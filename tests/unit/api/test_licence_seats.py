@@ -2,7 +2,7 @@
 
 from berth.testing import make_object
 from examples.plugins.licence_seats import LicenceSeats
-from tests.support.engine import Harness
+from tests.support.engine import Harness, parsed
 from tests.support.explaining import explained
 from tests.support.gangs import gang
 from tests.support.manifests import node, pod
@@ -94,3 +94,10 @@ def test_a_mistyped_count_fails_only_its_own_pod():
     harness = cluster(licence(1), user("running", "x", nodeName="a"), user("p", "two"), user("q"))
     assert set(harness.binds()) == {"q"}
     assert "must be a whole number, not 'two'" in harness.report("p").message
+
+
+def test_a_later_nominee_does_not_undo_a_placement_that_it_allowed_for():
+    first = user("u", priority=10, nodeSelector={"kubernetes.io/hostname": "a"})
+    harness = cluster(licence(2), user("holder", nodeName="b"), first, user("v", priority=10))
+    assert (harness.binds(), harness.evicted()) == ({"u": "a"}, ["holder"])
+    assert harness.scheduler.still_fits(parsed(first))

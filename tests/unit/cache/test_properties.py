@@ -191,7 +191,7 @@ def test_indexes_follow_a_change_to_any_field_of_a_placed_pod(field):
     cluster, selector = harness.cluster, PodSelector.of({"app": "x"}, "default", terminating=False)
     start_indexes(harness.scheduler)
     cluster.counts(by_field := Index(lambda each: [repr(getattr(each, field))]))
-    indexes = [index for index in cluster._indexes if PODS in index.kinds]
+    indexes = [index for index in cluster.indexes if PODS in index.kinds]
     for number in range(4):
         cluster.place(other_pod(random, f"p{number}"))
     values = set()

@@ -37,7 +37,8 @@ class OneSlot(berth.Plugin):
     taken = 0
 
     def filter(self, pod, nodes):
-        yield berth.Rejection("full", nodes.matching({"closed": "yes"}) | bool(self.taken))
+        yield berth.Rejection("full", nodes.mask(bool(self.taken)))
+        yield berth.Rejection("closed", nodes.matching({"closed": "yes"}))
 
     def reserve(self, pod, node_name):
         self.taken += 1
@@ -46,11 +47,25 @@ class OneSlot(berth.Plugin):
         self.taken -= 1
 
 
+class Slow(Switched):
+    def filter(self, pod, nodes):
+        yield berth.Rejection("crowded", nodes.requested("pods") > 0)
+
+    async def pre_bind(self, pod, node_name, api):
+        pass
+
+
 USERS = {
     "the node is labelled": (open_nodes, [node("a", labels={"closed": "yes"})], 0),
     "the pod is labelled": (open_nodes, [pod("p", labels={"closed": "yes"})], 0),
     "a watched object appears": (Switched, [make_object("example.com/v1", "Switch", "s")], 0),
     "time passes": (Curfew, [], 5),
+    "a pod arrives during its preBind": (Slow, [pod("x", nodeName="a")], 0),
+    "an object appears during its preBind": (
+        Slow,
+        [make_object("example.com/v1", "Switch", "s")],
+        0,
+    ),
     "the plugin has reserved": (OneSlot, [node("a", labels={"closed": "yes"})], 0),
 }
 
@@ -62,7 +77,7 @@ def test_a_users_plugin_is_asked_again(plugin, changes, seconds):
     assert harness.scheduler.still_fits(parsed(P))
     harness.apply(*changes).now += seconds
     assert not harness.scheduler.still_fits(parsed(P))
-    assert not harness.cluster.pods
+    assert parsed(P).uid not in harness.cluster.pods
     assert getattr(harness.profile.plugins[plugin.name], "taken", 0) == 0
 
 
@@ -71,6 +86,20 @@ def test_a_pods_own_reservation_does_not_count_against_it():
     assert harness.binds() == {"p": "a"}
     assert harness.scheduler.still_fits(parsed(P))
     assert harness.profile.plugins["OneSlot"].taken == 1
+
+
+@pytest.mark.parametrize("hook", ["reserve", "permit"])
+def test_nor_does_a_record_that_is_never_undone(hook):
+    started = []
+
+    def stagger(self, pod):
+        return berth.Refusal("too soon") if started else None
+
+    hooks = {"pre_filter": stagger, hook: lambda self, pod, node_name: started.append(pod.name)}
+    harness = Harness(node("a"), P, plugins=[type("Stagger", (berth.Plugin,), hooks)])
+    assert harness.binds() == {"p": "a"}
+    assert harness.apply(node("b")).scheduler.still_fits(parsed(P))
+    assert started == ["p"]
 
 
 def test_a_plugin_can_opt_out():

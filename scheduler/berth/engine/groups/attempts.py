@@ -195,11 +195,14 @@ class GangAttempts:
         self.settle(gang)
 
     def _renew_state(self, entry: QueuedPod, node_name: str) -> None:
-        """The plan's trial took back the state that the member's filters left for reserve."""
+        """The plan's trial took back the state that the member's hooks left for reserve."""
         nodes, profile = self._state.cluster.nodes, entry.profile
         if (position := nodes.position(node_name)) is not None:
             with suppress(PluginError):  # They have just passed, and reserve has the last word.
-                profile.filter(entry.pod, profile.pre_filter(entry.pod, nodes.only(position)))
+                profile.filter(
+                    entry.pod, profile.pre_filter(entry.pod, node := nodes.only(position))
+                )
+                profile.rank(entry.pod, node)
 
     def _reject(
         self,

@@ -181,7 +181,7 @@ class GangPlanner:
         return min(plans, key=self._harm, default=None)
 
     def _plans_around_one_gang(self, nodes: Nodes) -> list[GangDecision]:
-        """Try taking all victims from one large gang, where a greedy choice broke several."""
+        """Victims chosen member by member can break several gangs where one large one would do."""
         groups, names, priority = self._groups, {node.name for node in nodes}, self._priority
         sizes = {
             group: sum(pod.node_name in names and pod.priority < priority for pod in group.placed())

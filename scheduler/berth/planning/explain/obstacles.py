@@ -59,7 +59,7 @@ class NodeObstacles:
         self.obstacles = list(by_title.values())
         for known in self.obstacles:
             for at, obstacle in known.on.items():
-                self.details[at][known] = self._call(known.plugin, obstacle.detail, at)
+                self.details[at][known] = self._call(known.plugin, _detail, obstacle, at)
         self.groups = self._grouped()
         """The nearest to fitting first."""
 
@@ -67,7 +67,12 @@ class NodeObstacles:
         """Ways to pick one fix for every obstacle on a node."""
 
         def ways(known: KnownObstacle) -> list[Sequence[Fix]]:
-            return list(known.on[at].fixes(at, self._spec))
+            found = list(known.on[at].fixes(at, self._spec))
+            if not all(
+                isinstance(way, Sequence) and all(isinstance(f, Fix) for f in way) for way in found
+            ):
+                raise TypeError("an obstacle's fixes must yield lists of Fix")
+            return found
 
         for picked in product(*(self._call(each.plugin, ways, each) for each in self.details[at])):
             yield tuple({fix.text: fix for fix in chain(*picked)}.values())
@@ -94,6 +99,12 @@ class NodeObstacles:
         for at in sorted(self.details, key=nearness):
             groups[tuple(self.details[at])].append(at)
         return [NodeGroup(*group) for group in groups.items()]
+
+
+def _detail(obstacle: Obstacle, at: int) -> Detail:
+    if not isinstance(detail := obstacle.detail(at), Detail):
+        raise TypeError(f"an obstacle's detail must give a Detail, not {detail!r}")
+    return detail
 
 
 def _merged(diagnosis: Diagnosis) -> list[Finding]:

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from berth.framework.explaining import Fix, Spec
+from berth.model.meta import InputError
 from berth.model.pod import Pod
 from berth.model.pod_object import PodObject, PodSpec
 from berth.model.pod_parsing import parse_pod
+from berth.model.wording import listed
 from berth.planning.explain.answer import Action
 from berth.planning.explain.patches import patch_between
 
@@ -44,8 +46,12 @@ class Subject:
         return parse_pod(PodObject(self.wire.metadata, spec))
 
     def edited(self, changes: Sequence[Fix]) -> "Subject":
-        spec = _edited(self.spec, changes)
-        wire = PodObject(self.wire.metadata, msgspec.convert(spec, PodSpec), self.wire.status)
+        try:
+            spec = _edited(self.spec, changes)
+            wire = PodObject(self.wire.metadata, msgspec.convert(spec, PodSpec), self.wire.status)
+        except Exception as error:  # The edits are plugins' code.
+            texts = listed([change.text for change in changes])
+            raise InputError(f"A plugin's fix failed ({texts}): {error!r}") from error
         return replace(self, wire=wire, spec=spec)
 
     def action(self, changes: Sequence[Fix]) -> Action:

@@ -47,7 +47,7 @@ def candidates(engine: Scheduler, key: WorkloadKey, reason: str, policy: Policy)
 
 def _violations(profile: Profile | None, pod: Pod, reason: str, nodes: Nodes) -> Ints:
     counts = np.zeros(len(nodes), dtype=np.int64)
-    for plugin in profile.plugins.values() if profile else ():
+    for plugin in profile.at["rebalance"] if profile else ():
         if profile and reason_of(plugin) == reason:
             for violation in ask(profile, plugin, plugin.rule_violations, pod, nodes):
                 counts += violation.counts * violation.moves

@@ -53,7 +53,7 @@ def better_rows(costs: list[Cost], source: int, reason: str, length: int) -> Mas
 def rule_costs(profile: Profile, pod: Pod) -> Iterator[Cost]:
     """Here and below, the pod has been lifted from the cluster and still names its node."""
     nodes = all_of(profile.cluster.table)
-    for plugin in profile.plugins.values():
+    for plugin in profile.at["rebalance"]:
         for counts, required, moves in ask(profile, plugin, plugin.rule_costs, pod, nodes):
             by_row = np.zeros(profile.cluster.table.length, dtype=np.int64)
             nodes.write(by_row, counts)

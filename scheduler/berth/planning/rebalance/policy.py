@@ -30,7 +30,7 @@ def reason_of(plugin: Plugin | type[Plugin]) -> str:
 
 def reasons_of(plugins: Iterable[type[Plugin]]) -> list[str]:
     """Broken rules come before the reasons that are only preferences."""
-    own = (reason_of(p) for p in plugins if p.rule_violations is not Plugin.rule_violations)
+    own = (reason_of(p) for p in plugins if p.implements("rebalance"))
     *rules, bunched, utilisation = (each.value for each in Reason)
     return list(dict.fromkeys([*rules, *own, bunched, utilisation]))
 

@@ -20,7 +20,7 @@ def workload_key(pod: Pod) -> WorkloadKey | None:
 
 
 def _keys(pod: Pod) -> list[tuple[WorkloadKey | None, bool]]:
-    """Its workload, and None for any, each with whether the pod is terminating."""
+    """A pod counts under its workload, and under None with all the other pods of its node."""
     keys = () if pod.belongs_to_node else dict.fromkeys((None, workload_key(pod)))
     return [(key, pod.terminating) for key in keys]
 

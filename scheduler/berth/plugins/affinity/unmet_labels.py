@@ -45,7 +45,7 @@ def _unmet(term: NodeSelectorTerm, node: Node) -> list[tuple[bool, Requirement]]
 
 
 def _gap(unmet: list[tuple[bool, Requirement]]) -> tuple[bool, bool, int]:
-    """A term with nothing unmet is an empty one here, which no node can match."""
+    """Sorts terms by how near they are. The node failed them all, so an empty list is hopeless."""
     return (not unmet, any(is_field for is_field, _ in unmet), len(unmet))
 
 

@@ -12,7 +12,7 @@ _SOME_ADDRESS = "*"
 
 
 def _ports_in_use(pod: Pod) -> list[HostPort]:
-    """Each by its own address, and by `_SOME_ADDRESS` whatever that is."""
+    """Each port counts twice: under its address, and under one that stands for all addresses."""
     return [key for port in pod.host_ports for key in (port, port._replace(address=_SOME_ADDRESS))]
 
 

@@ -73,7 +73,7 @@ class CapacityScheduling(Plugin):
         return Refusal(message, QUOTA_EXCEEDED, final=not evicting_helps)
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Rejection]:
-        """A hold yields to higher priorities, but one that a team's min covers must not."""
+        """Keep the room of a guaranteed nominee from pods of higher priority too."""
         if not self._quotas or pod.priority >= SYSTEM_PRIORITY:
             return
         if not (by_node := self._guaranteed_holders_below(pod)):

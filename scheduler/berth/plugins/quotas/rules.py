@@ -89,7 +89,7 @@ class Guarantees(_QuotaRule):
         )
 
     def _guaranteed_in_place_of(self, teammates: list[Pod]) -> bool:
-        """If it were not, they could reclaim the room when remade, and be evicted again."""
+        """Only then may the pod evict them. Otherwise their replacements could reclaim its room."""
         quota = self._quotas.get(self._pod.namespace)
         if quota is None or not teammates:
             return False

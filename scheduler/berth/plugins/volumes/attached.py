@@ -16,7 +16,7 @@ Get = Callable[..., Any]
 class Attachment(NamedTuple):
     disk: Disk
     mounted: bool
-    """Each disk counts with False. One that a pod uses counts with True as well."""
+    """False keys count towards the node's limit. True keys tell which disks pods already use."""
 
 
 def disks_of(pod: Pod, get: Get) -> list[Disk]:

@@ -33,7 +33,7 @@ class Topologies:
         context.subscribe(NODES, self._node_changed)
 
     def pairs(self) -> Ints:
-        """A row of topology ids, and one of the nodes' positions among all nodes."""
+        """Two rows, with a column for each pair: the topology's id, and the node's position."""
         if self._pairs is None:
             self._pairs = np.zeros((2, 0), dtype=np.int64)
             self._outdated |= {number: topology for topology, number in self._ids.items()}

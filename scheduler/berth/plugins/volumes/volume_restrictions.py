@@ -23,7 +23,7 @@ _CLAIM_IN_USE = (
 
 
 def _contested(pod: Pod) -> list[Mount]:
-    """Its inline disks, and its claims as disks that it writes."""
+    """What the pod may be unable to share: its inline disks, and its claims in the same form."""
     claims = (Mount(("claim", pod.namespace, name), False) for name in claim_names(pod))
     return [*claims, *(mount for volume in pod.storage for mount in volume.mounts)]
 
