@@ -47,8 +47,8 @@ def essence(wire):
         tolerations=untolerated(TAINTS, made.tolerations, EFFECTS),
         footprint=frozenset(made.footprint),
         container_specs=(made.containers, made.init_containers),
-        volumes=sorted(made.volumes, key=lambda each: each.name),
         volumes=msgspec.convert(msgspec.to_builtins(made.volumes), frozenset[Volume]),
+        storage=msgspec.convert(msgspec.to_builtins(made.storage), frozenset[Volume]),
         unscheduled=None,
     )
 
