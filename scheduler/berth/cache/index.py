@@ -116,19 +116,21 @@ class Counts(BaseCounts[K]):
             yield from filing.items.values()
 
     def total(self, key: K, against: Pod | None = None) -> int:
-        """With `against`, it adds the nominated pods that this pod must leave room for."""
-        # A pod that has its node was there when the others were nominated.
+        """With `against`, it adds what is held against that pod."""
+        # A pod that has its node was there first.
         waits = against is not None and not against.node_name
-        return super().total(key) + (self._nominated(key, against) if against and waits else 0)
+        return super().total(key) + (self._held_against(key, against) if against and waits else 0)
 
-    def _nominated(self, key: K, pod: Pod) -> int:
+    def _held_against(self, key: K, pod: Pod) -> int:
+        # What was promised to a nominee comes before what a gang only waits for.
+        reasons = ("nomination",) if pod.nominated_node else ("nomination", "gang")
         held, total = self.held, 0
         for filing in held._keys[key].filings if held and key in held._keys else ():
             keys, amounts = filing.signature
             amount = keys.count(key) if amounts is None else amounts[keys.index(key)]
             for other in filing.items.values():
                 if other.priority >= pod.priority and other.uid != pod.uid:
-                    total += amount * self._cluster.holds.by_uid[other.uid].is_nomination
+                    total += amount * (self._cluster.holds.by_uid[other.uid].reason in reasons)
         return total
 
     def keys(self, group: Hashable) -> list[K]:

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from berth.engine.evictions import Evictions
 from berth.engine.groups.tracker import Gangs
 from berth.engine.placements import Placements
-from berth.engine.preemption import Preemptions
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.state import State
 from berth.framework.profile import Profile
@@ -28,20 +28,21 @@ class EventHandlers:
         self,
         state: State,
         placements: Placements,
-        preemptions: Preemptions,
+        evictions: Evictions,
         profiles: dict[str, Profile],
         gangs: Gangs,
     ) -> None:
         self._state = state
         self._cluster = state.cluster
         self._placements = placements
-        self._preemptions = preemptions
+        self._evictions = evictions
         self._profiles = profiles
         self._gangs = gangs
 
     def upsert(self, kind: Kind[Any], item: ApiObject) -> None:
         if isinstance(item, PodObject):
-            self.set_pod(parse_pod(item))
+            version = item.metadata.resource_version
+            self.set_pod(parse_pod(item), int(version) if version.isdecimal() else 0)
         elif isinstance(item, NodeObject):
             try:
                 node = parse_node(item)
@@ -80,7 +81,7 @@ class EventHandlers:
     def remove_node(self, name: str) -> None:
         self._node_changed(name, self._cluster.remove_node(name), None)
 
-    def set_pod(self, pod: Pod) -> None:
+    def set_pod(self, pod: Pod, version: int = 0) -> None:
         self._gangs.observe(pod)
         if pod.finished:
             self._drop(pod.uid)
@@ -92,9 +93,9 @@ class EventHandlers:
             self._placements.outside_changes += pod.labels != placement.entry.pod.labels
             placement.entry.pod = pod
             assumed = replace(pod, node_name=placement.node_name)
-            self._state.place(self._preemptions.as_cached(assumed))
+            self._state.place(self._evictions.as_cached(assumed))
         elif pod.scheduler_name in self._profiles:
-            self._set_pending(pod)
+            self._set_pending(pod, version)
         elif pod.nominated_node or pod.uid in self._cluster.holds.by_uid:
             self._placements.outside_changes += 1
             self._state.hold(pod, pod.nominated_node)
@@ -112,13 +113,13 @@ class EventHandlers:
         state.release(uid)
         state.unplace(uid)
         self._cluster.set_attempt_state(uid, None)
-        self._preemptions.victims.pop(uid, None)
+        self._evictions.forget(uid)
 
     def _set_bound(self, pod: Pod) -> None:
         state = self._state
         self._placements.confirm(pod)
         state.queue.remove(pod.uid)
-        old = state.place(self._preemptions.as_cached(pod))
+        old = state.place(pod := self._evictions.as_cached(pod))
         if pod.unreadable and not (old and old.unreadable):
             log.warning(
                 "Node %s is closed while it holds pod %s, which cannot be read: %s",
@@ -127,19 +128,23 @@ class EventHandlers:
                 pod.unreadable,
             )
         self._placements.outside_changes += old is not None and old.labels != pod.labels
+        if pod.stuck:
+            state.wake_nominees(pod.node_name)
         if old is None or (old.footprint, old.unreadable) != (pod.footprint, pod.unreadable):
             self._placements.outside_changes += 1
             for nominee in state.nominees_on(pod.node_name):
                 nominee.room_taken |= old is None and nominee.attempts > 0
                 state.queue.wake(nominee, "NominatedNodeChange")
+            state.wake_nominees_in(pod.namespace)
 
-    def _set_pending(self, pod: Pod) -> None:
+    def _set_pending(self, pod: Pod, version: int) -> None:
         state = self._state
         entry = state.queue.entries.get(pod.uid)
         if entry is None:
             now = state.clock()
             state.hold(pod, pod.nominated_node)
-            state.queue.add(QueuedPod(pod, self._profiles[pod.scheduler_name], now, now))
+            profile = self._profiles[pod.scheduler_name]
+            state.queue.add(QueuedPod(pod, profile, now, pod.created or now, version))
             return
         old, entry.pod = entry.pod, pod
         follow_status = entry.follows_status and pod.nominated_node != old.nominated_node

@@ -10,8 +10,9 @@ from berth.model.pod import Pod
 class Bind:
     """Run the profile's preBind, bind and postBind plugins for an assumed pod.
 
-    Call `Scheduler.still_fits` just before binding, and `Scheduler.bind_failed` once it is
-    certain that the pod was not bound. After a success, call `Scheduler.bind_ended`.
+    After preBind, wait for `Scheduler.may_bind`. Call `Scheduler.still_fits` just before binding,
+    and `Scheduler.bind_failed` once it is certain that the pod was not bound. After a success,
+    call `Scheduler.bind_ended`.
     """
 
     pod: Pod
@@ -43,9 +44,11 @@ class ClearNomination:
 class Evict:
     """Mark and delete the victims. Call `Scheduler.eviction_failed` for any that remain."""
 
-    preemptor: Pod
-    node_name: str
+    preemptor: Pod | None
+    """None for the rest of a gang that cannot run, which makes room for no pod in particular."""
     victims: tuple[Pod, ...]
+    causes: tuple[str, ...]
+    """For each victim's event and condition."""
 
 
 Instruction = Bind | Report | ClearNomination | Evict

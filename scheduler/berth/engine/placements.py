@@ -1,5 +1,6 @@
 """A pod's life between being chosen a node and being seen bound to it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +28,7 @@ class Placement:
     changes_seen: int
     nominated: bool
     """Whether room was held for the pod on this node."""
+    order: Bind | None = None
     waits: dict[Plugin, float] = field(default_factory=dict)
     """The permit plugins that have yet to allow the pod, each with its deadline."""
 
@@ -40,6 +42,8 @@ class Placements:
         """Counts the changes by others that can make an assumption wrong."""
         self.rechecked_kinds: set[Kind[Any]] = {NAMESPACES}
         """The kinds, beyond pods and nodes, whose changes count among those."""
+        self.listeners: list[Callable[[Placement, bool], None]] = []
+        """Told of each placement as it is made, and again when it is confirmed or undone."""
         self.deadlines: Heap[Placement] = Heap()
         self._state = state
 
@@ -63,6 +67,9 @@ class Placements:
         for nominee in state.nominees_on(node_name):
             if nominee.pod.priority < entry.pod.priority:
                 state.queue.wake(nominee, "NominatedNodeChange")
+        state.wake_nominees_in(entry.pod.namespace, entry.pod.priority)
+        for listener in self.listeners:
+            listener(placement, True)
         return placement
 
     def reserve(self, placement: Placement) -> bool:
@@ -137,17 +144,21 @@ class Placements:
         if placement is not None and placement.node_name != pod.node_name:
             self.undo(placement)
         elif placement is not None:
-            del self.assumed[pod.uid]
-            self.deadlines.discard(placement)
+            self._end(placement)
 
     def undo(self, placement: Placement) -> None:
         """Give back the room and all that was reserved. The caller requeues or drops the pod."""
         uid = placement.entry.pod.uid
-        del self.assumed[uid]
-        self.deadlines.discard(placement)
+        self._end(placement)
         placement.reservation.unreserve()
         self._state.cluster.set_attempt_state(uid, None)
         self._state.unplace(uid)
+
+    def _end(self, placement: Placement) -> None:
+        del self.assumed[placement.entry.pod.uid]
+        self.deadlines.discard(placement)
+        for listener in self.listeners:
+            listener(placement, False)
 
     def _proceed(self, placement: Placement) -> None:
         if placement.waits:
@@ -155,22 +166,22 @@ class Placements:
             return
         self.deadlines.discard(placement)
         entry = placement.entry
-        self._state.outbox.append(
-            Bind(
-                entry.pod,
-                placement.node_name,
-                entry.profile,
-                entry.attempts,
-                entry.first_seen,
-                entry.attempt_started,
-            )
+        placement.order = Bind(
+            entry.pod,
+            placement.node_name,
+            entry.profile,
+            entry.attempts,
+            entry.first_seen,
+            entry.attempt_started,
         )
+        self._state.outbox.append(placement.order)
 
     def _refuse(self, placement: Placement, plugin: Plugin, refusal: Refusal) -> None:
         # Undoing frees room, which would wake the pod itself if it were already waiting.
         self.undo(placement)
         state, entry = self._state, placement.entry
         entry.times_turned_back += 1
+        entry.blame([plugin])
         state.report(entry, refusal.reason, refusal.message)
         state.queue.park(entry, (plugin,), alone=True, retry_after=refusal.retry_after)
 

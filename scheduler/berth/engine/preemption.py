@@ -1,19 +1,21 @@
 """What happens to a pod that fits nowhere: a nomination and evictions, or a wait."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Sequence
 
-from msgspec.structs import replace
-
-from berth.engine.instructions import ClearNomination, Evict
-from berth.engine.placements import Placements
+from berth.engine.evictions import Evictions
+from berth.engine.instructions import ClearNomination
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.state import State
 from berth.framework.diagnosis import Diagnosis
+from berth.framework.groups import Groups
+from berth.framework.plugin import Plugin
 from berth.framework.profile import Profile
 from berth.framework.verdicts import UNSCHEDULABLE, NoRemedy, Preemption
-from berth.model.pod import Pod
-from berth.preemption.budgets import Budgets
+from berth.model.pod import Pod, workload_key
 from berth.preemption.victims import room_is_coming
+
+log = logging.getLogger(__name__)
 
 
 def find_remedy(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> Preemption | NoRemedy:
@@ -32,16 +34,28 @@ def find_remedy(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> Preemption 
         ", ".join(each.message for each in refusals if each.message),
         keep_nomination=any(each.keep_nomination for each in refusals),
         retry_after=min(delays, default=None),
+        note=" ".join(each.note for each in refusals if each.note),
         evidence=", ".join(filter(None, (each.evidence or each.message for each in refusals))),
     )
 
 
+def listeners(profile: Profile, diagnosis: Diagnosis) -> tuple[Plugin, ...]:
+    """The plugins that know of a change which could help a rejected pod."""
+    # After a refusal no filter has run, yet any of them may be why no eviction helps.
+    unheard = profile.at["filter"] if diagnosis.refusal and not diagnosis.refusal.final else ()
+    return tuple(dict.fromkeys((*diagnosis.rejectors(), *unheard, *profile.at["postFilter"])))
+
+
+def full_message(diagnosis: Diagnosis, remedy: Preemption | NoRemedy) -> str:
+    parts = (remedy.message, remedy.note) if isinstance(remedy, NoRemedy) else ()
+    return " ".join(filter(None, (diagnosis.message(), *parts)))
+
+
 class Preemptions:
-    def __init__(self, state: State, placements: Placements) -> None:
-        self.victims: dict[str, Pod] = {}
-        """By UID, the pods being evicted, as the watch last showed them."""
+    def __init__(self, state: State, evictions: Evictions, groups: Groups) -> None:
         self._state = state
-        self._placements = placements
+        self._evictions = evictions
+        self._groups = groups
 
     def remedy(self, entry: QueuedPod, pod: Pod, diagnosis: Diagnosis) -> Preemption | NoRemedy:
         """As `find_remedy`, but pausing for longer each time that the freed room is taken."""
@@ -58,63 +72,77 @@ class Preemptions:
         )
 
     def reject(self, entry: QueuedPod, diagnosis: Diagnosis, remedy: Preemption | NoRemedy) -> None:
-        state, message, refusal = self._state, diagnosis.message(), diagnosis.refusal
+        state, refusal = self._state, diagnosis.refusal
         delays = [refusal.retry_after if refusal else None]
         if isinstance(remedy, Preemption):
             nominated_node = remedy.node_name
-            self.carry_out(entry.pod, remedy)
+            self.carry_out([(entry.pod, remedy)])
         else:
             held = state.cluster.holds.node_of(entry.pod.uid)
             nominated_node = held if remedy.keep_nomination else ""
-            message = f"{message} {remedy.message}".rstrip()
             delays.append(remedy.retry_after)
-        state.report(entry, refusal.reason if refusal else UNSCHEDULABLE, message, nominated_node)
+        words = refusal.reason if refusal else UNSCHEDULABLE, full_message(diagnosis, remedy)
+        state.report(entry, *words, nominated_node)
         state.queue.park(
             entry,
-            tuple(dict.fromkeys((*diagnosis.rejectors(), *entry.profile.at["postFilter"]))),
+            listeners(entry.profile, diagnosis),
             alone=bool(nominated_node or entry.eviction_backoff.rooms_lost),
             retry_after=min((delay for delay in delays if delay is not None), default=None),
         )
-        # Victims that waited at permit have left already, so no later change would wake the pod.
-        victims = remedy.victims if isinstance(remedy, Preemption) else ()
-        if any(victim.uid not in state.cluster.pods for victim in victims):
+        before = entry.holds
+        entry.blame(diagnosis.rejectors(), diagnosis.holds)
+        if any(reason != "nomination" for reason, _ in before ^ entry.holds):
+            # Its look-alikes are not tried, and would go on saying that an idle node is full.
+            for other in state.queue.unschedulable.alike(entry):
+                other.objectors, other.holds, other.attempt_started = (
+                    entry.objectors,
+                    entry.holds,
+                    0,
+                )
+                state.report(other, *words)
+        if isinstance(remedy, Preemption) and self.is_ready(remedy):
             state.queue.wake(entry, "NominatedNodeChange")
 
-    def carry_out(self, preemptor: Pod, plan: Preemption) -> None:
-        state = self._state
-        for nominee in state.nominees_on(plan.node_name):
-            if nominee.pod.priority < preemptor.priority:
-                state.release(nominee.pod.uid)
-                state.outbox.append(ClearNomination(nominee.pod))
-                state.queue.wake(nominee, "NominatedNodeChange")
-        Budgets(state.cluster, state.clock(), strict=True).spend(plan.victims)
-        victims = []
-        for victim in plan.victims:
-            placement = self._placements.assumed.get(victim.uid)
-            if placement is not None and placement.waits:
-                self._placements.withdraw(placement)
-            elif not victim.terminating:
-                self.victims[victim.uid] = victim
-                state.place(replace(victim, terminating=True))
-                victims.append(victim)
-        if victims:
-            state.outbox.append(Evict(preemptor, plan.node_name, tuple(victims)))
+    def is_ready(self, plan: Preemption) -> bool:
+        """Whether no victim is left to wait for, so that no later change would wake the pod."""
+        return not plan.victims or any(v.uid not in self._state.cluster.pods for v in plan.victims)
 
-    def as_cached(self, pod: Pod) -> Pod:
-        """A victim counts as terminating from the decision on, before the watch shows it."""
-        if pod.uid not in self.victims:
-            return pod
-        self.victims[pod.uid] = pod
-        return replace(pod, terminating=True)
-
-    def eviction_failed(self, preemptor: Pod, survivors: Iterable[Pod], message: str) -> None:
+    def carry_out(self, plans: Sequence[tuple[Pod, Preemption]]) -> None:
+        """One pod's plan, or those of a gang's members."""
         state = self._state
-        for survivor in survivors:
-            pod = self.victims.pop(survivor.uid, None)
-            if pod is not None and pod.uid in state.cluster.pods:
-                node_name = state.cluster.pods[pod.uid].node_name
-                state.place(replace(pod, node_name=node_name))
-                state.wake_nominees(node_name)
-        entry = state.queue.entries.get(preemptor.uid)
+        # First, since their figures would change as victims go.
+        causes = [
+            [self._cause(pod, plan, victim) for victim in plan.victims] for pod, plan in plans
+        ]
+        for (preemptor, plan), texts in zip(plans, causes, strict=True):
+            own = self._groups.of(preemptor)
+            for nominee in state.nominees_on(plan.node_name):
+                sibling = own is not None and own is self._groups.of(nominee.pod)
+                if nominee.pod.priority < preemptor.priority and not sibling:
+                    state.release(nominee.pod.uid)
+                    state.outbox.append(ClearNomination(nominee.pod))
+                    nominee.reported = None
+                    state.queue.wake(nominee, "NominatedNodeChange")
+            self._evictions.evict(preemptor, plan.victims, texts)
+
+    def eviction_failed(
+        self, preemptor: Pod | None, survivors: Iterable[Pod], message: str
+    ) -> None:
+        self._evictions.spare(survivors)
+        entry = self._state.queue.entries.get(preemptor.uid) if preemptor else None
         if entry is not None and entry.state != "in flight":
-            state.fail(entry, f"preemption: {message}")
+            self._state.fail(entry, f"preemption: {message}")
+
+    def _cause(self, preemptor: Pod, plan: Preemption, victim: Pod) -> str:
+        group, workload = self._groups.of(preemptor), workload_key(preemptor)
+        job = group.name if group else "/".join(workload[1:]) if workload else preemptor.key
+        try:
+            if plan.describe is not None and not victim.terminating:
+                return str(plan.describe(job, victim))
+        except Exception:
+            log.exception("A plugin cannot say why it evicts %s", victim.key)
+        # It begins as kube-scheduler's event does.
+        return (
+            f"Preempted by pod {preemptor.uid} on node {victim.node_name}, for {job}: "
+            f"priority {preemptor.priority} against {victim.priority}"
+        )

@@ -13,15 +13,19 @@ from berth.cache.cluster import ClusterCache
 from berth.engine.callbacks import Callbacks
 from berth.engine.cycle import decide
 from berth.engine.event_handlers import EventHandlers
+from berth.engine.evictions import Evictions
+from berth.engine.groups.barrier import BindBarrier
 from berth.engine.groups.tracker import Gangs
-from berth.engine.instructions import Instruction
+from berth.engine.instructions import Bind, Instruction
 from berth.engine.placements import Placements
 from berth.engine.preemption import Preemptions
+from berth.engine.queue.heap import Heap
 from berth.engine.queue.queued_pod import QueuedPod, QueueState
 from berth.engine.replacement import ReplacementHold
 from berth.engine.state import State
 from berth.framework.context import Clock
 from berth.framework.groups import Groups
+from berth.framework.held_room import blame_holds
 from berth.framework.plugin import Plugin
 from berth.framework.profile import Profile
 from berth.framework.settings import Settings
@@ -53,9 +57,11 @@ class Scheduler:
         self._callbacks = Callbacks(clock, self.queue.unschedulable)
         self.placements = Placements(self._state)
         self._replacement = ReplacementHold(self._state)
-        self._preemptions = Preemptions(self._state, self.placements)
-        parts = (self._state, self.placements, self._preemptions, self.profiles)
-        self.gangs = Gangs(*parts, self.groups)
+        self._evictions = evictions = Evictions(self._state, self.placements)
+        self._preemptions = Preemptions(self._state, evictions, self.groups)
+        self._barrier = BindBarrier(self._state, self.placements, self.groups)
+        parts = (self._state, self.placements, evictions, self.profiles)
+        self.gangs = Gangs(*parts, self.groups, self._preemptions)
         self.handlers = EventHandlers(*parts, self.gangs)
         for profile in settings.profiles:
             self.profiles[profile.scheduler_name] = Profile(profile, self)
@@ -87,6 +93,7 @@ class Scheduler:
         """Try one pod at most. False when there is nothing to do before `next_due`."""
         self._callbacks.deliver()
         self.placements.expire()
+        self._evictions.give_up_on_overdue()
         self.gangs.tick()
         entry = self.queue.pop()
         if entry is None:
@@ -112,7 +119,9 @@ class Scheduler:
 
     def take_over(self) -> None:
         """Report on every waiting pod again, since an earlier term's reports may be unwritten."""
-        self.gangs.forget_reports()
+        self.gangs.take_over()
+        for entry in self.pending:
+            entry.reported = None
         for entry in [entry for entry in self.pending if entry.state == "unschedulable"]:
             self.queue.wake(entry, "ForceActivate")
 
@@ -125,14 +134,23 @@ class Scheduler:
 
     def next_due(self) -> float | None:
         """The time on `clock` at which to step again even if nothing has changed."""
-        deadlines = self.placements.deadlines
-        expiry = deadlines.first_key() if deadlines else None
-        times = (self.queue.next_due(), self.gangs.next_due(), self._callbacks.next_due(), expiry)
+        heaps: tuple[Heap[Any], ...] = (self.placements.deadlines, self._evictions.deadlines)
+        times = [self.queue.next_due(), self.gangs.next_due(), self._callbacks.next_due()]
+        times += (heap.first_key() for heap in heaps if heap)
         return min((time for time in times if time is not None), default=None)
 
     def drain(self) -> list[Instruction]:
         instructions, self._state.outbox = self._state.outbox, []
         return instructions
+
+    def may_bind(self, pod: Pod) -> bool | None:
+        """None while the pod's gang waits for other members' preBind. False has undone the pod."""
+        return self._barrier.may_bind(pod.uid)
+
+    def is_current(self, order: Bind) -> bool:
+        """False once the pod has been taken off that node, even if it has been placed since."""
+        placement = self.placements.assumed.get(order.pod.uid)
+        return placement.order is order if placement else order.pod.uid in self.cluster.pods
 
     def still_fits(self, pod: Pod) -> bool:
         """Whether to send an assumed pod's binding. If not, it has already been dealt with."""
@@ -158,7 +176,9 @@ class Scheduler:
         """Have `rouse` called, on the poster's thread, whenever a plugin posts a callback."""
         self._callbacks.on_post = rouse
 
-    def eviction_failed(self, preemptor: Pod, survivors: Iterable[Pod], message: str) -> None:
+    def eviction_failed(
+        self, preemptor: Pod | None, survivors: Iterable[Pod], message: str
+    ) -> None:
         self._preemptions.eviction_failed(preemptor, survivors, message)
 
     def post(self, callback: Callable[[], object]) -> None:
@@ -177,6 +197,7 @@ class Scheduler:
         pod = entry.pod
         if pod.unreadable:
             self._state.report(entry, SCHEDULER_ERROR, f"cannot read the pod: {pod.unreadable}")
+            entry.blame([entry.profile.guard])
             self.queue.park(entry, (), alone=True)
             return
         if self.gangs.attempt(entry):
@@ -189,6 +210,7 @@ class Scheduler:
             decision = decide(entry.profile, self._replacement.direct(pod), self.random)
             if decision.node_name is None:
                 remedy = self._preemptions.remedy(entry, pod, decision.diagnosis)
+                blame_holds(entry.profile, pod, decision.diagnosis)
             # The trial is about to take it back, and reserve and bind still need it.
             attempt_state = self.cluster.attempt_states.get(pod.uid)
         if decision.node_name is None:

@@ -1,5 +1,6 @@
 """What the engine's parts share: the cache, the queue, and the instructions not yet taken."""
 
+import math
 from collections.abc import Callable
 
 from berth.cache.cluster import ClusterCache
@@ -67,8 +68,15 @@ class State:
         for nominee in self.nominees_on(node_name):
             self.queue.wake(nominee, "NominatedNodeChange")
 
+    def wake_nominees_in(self, namespace: str, below_priority: float = math.inf) -> None:
+        """A pod that is placed elsewhere can still take the quota that they were counting on."""
+        for priority, uids in list(self.cluster.holds.nominees.get(namespace, {}).items()):
+            for uid in list(uids) if priority < below_priority else ():
+                if entry := self.queue.entries.get(uid):
+                    self.queue.wake(entry, "NominatedNodeChange")
+
     def report(self, entry: QueuedPod, reason: str, message: str, nominated_node: str = "") -> None:
-        entry.follows_status = False
+        entry.follows_status, entry.reported = False, (reason, message, nominated_node)
         self.hold(entry.pod, nominated_node)
         self.outbox.append(
             Report(entry.pod, reason, message, nominated_node, entry.attempt_started)

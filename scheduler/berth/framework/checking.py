@@ -93,7 +93,9 @@ def _one_of(*allowed: type) -> Callable[..., Any]:
         if answer is not None and not isinstance(answer, allowed):
             names = ", ".join(each.__name__ for each in allowed)
             raise TypeError(f"it must return {names} or None, not {answer!r}")
-        if not all(isinstance(getattr(answer, field, ""), str) for field in ("message", "reason")):
+        if not all(
+            isinstance(getattr(answer, field, ""), str) for field in ("message", "reason", "note")
+        ):
             raise TypeError(f"a message or reason must be a string, not as in {answer!r}")
         delay = getattr(answer, "seconds", getattr(answer, "retry_after", 0) or 0)
         if not (_is_number(delay) and math.isfinite(delay)):
@@ -160,7 +162,7 @@ def _remedy(answer: object, context: Context, *_: object) -> object:
     if any(victim.uid not in cluster.pods for victim in answer.victims):
         raise ValueError("every victim must be a pod that is on a node")
     victims = {victim.uid: cluster.pods[victim.uid] for victim in answer.victims}
-    return Preemption(answer.node_name, tuple(victims.values()))
+    return replace(answer, victims=tuple(victims.values()))
 
 
 def _needs(answer: object, *_: object) -> object:

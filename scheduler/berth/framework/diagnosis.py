@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from berth.cache.arrays import Mask
+from berth.cache.holds import Hold
 from berth.cache.nodes import Nodes
 from berth.framework.verdicts import Refusal, Rejection
+from berth.model.wording import some
 
 if TYPE_CHECKING:
     from berth.framework.plugin import Plugin
@@ -34,6 +36,8 @@ class Diagnosis:
         self.findings: list[Finding] = []
         """Every rejection in the order found. A node can appear in several."""
         self.refusal: Refusal | None = None
+        self.holds: list[Hold] = []
+        """One for each owner whose held room the pod could otherwise have. See `blame_holds`."""
 
     def reject(self, plugin: "Plugin", rejection: Rejection) -> None:
         if np.count_nonzero(rejection.nodes):
@@ -84,5 +88,9 @@ class Diagnosis:
         if not self.nodes:
             return "no nodes available to schedule pods"
         if self.refusal is not None:
-            return f"0/{len(self.nodes)} nodes are available: {self.refusal.message}."
-        return unavailable_message(len(self.nodes), self.reasons())
+            message = f"0/{len(self.nodes)} nodes are available: {self.refusal.message}."
+        else:
+            message = unavailable_message(len(self.nodes), self.reasons())
+        # The other holds are among the reasons. kube-scheduler counts a nominee as any other pod.
+        named = [each.purpose for each in self.holds if each.is_nomination or self.refusal]
+        return f"{message} Room is held for {some(named)}." if named else message

@@ -36,6 +36,10 @@ class Group:
         self.able: set[str] = set()
         """Those that run or could: not finished, terminating, gated or unreadable."""
         self.succeeded: set[str] = set()
+        self.finished_and_gone = 0
+        """How many members are taken to have succeeded, though their pods have been deleted."""
+        self.broken_at: float | None = None
+        """When Berth's evictions took it below its minimum, if it has not recovered since."""
         self._placed = placed
         self._settings_of: dict[str, Hashable] = {}
         self._settings: Counter[Hashable] = Counter()
@@ -56,8 +60,26 @@ class Group:
     @property
     def missing(self) -> int:
         """How many more members must be placed. Negative if some could be spared."""
-        minimum = self.spec.min_member if isinstance(self.spec, GroupSpec) else 0
-        return minimum - self.placed_count - len(self.succeeded)
+        return self.minimum - self.placed_count - self.done
+
+    @property
+    def minimum(self) -> int:
+        return self.spec.min_member if isinstance(self.spec, GroupSpec) else 0
+
+    @property
+    def absent(self) -> int:
+        """How many more members would have to exist for its minimum."""
+        return max(self.minimum - len(self.able) - len(self.succeeded), 0)
+
+    @property
+    def done(self) -> int:
+        """A deleted member counts only until a new pod takes its place, as in a restart."""
+        return len(self.succeeded) + min(self.finished_and_gone, self.absent)
+
+    @property
+    def at_work(self) -> bool:
+        """Whether its placed members are getting anywhere, rather than waiting for the rest."""
+        return self.broken_at is None and (self.missing <= 0 or len(self.able) <= self.placed_count)
 
     @property
     def placed_count(self) -> int:
@@ -66,7 +88,7 @@ class Group:
     @property
     def stranded(self) -> bool:
         """Whether the gang has begun and is below its minimum."""
-        return self.missing > 0 and bool(self.placed_count or self.succeeded)
+        return self.missing > 0 and bool(self.placed_count or self.done)
 
     def placed(self) -> Iterator[Pod]:
         """The members that are bound or assumed, and not terminating. It follows trials."""
@@ -146,26 +168,15 @@ class Groups:
         return self.by_key.get(key) if self.by_key and (key := self.key_of(pod)) else None
 
     def broken_by(self, leaving: Iterable[Pod]) -> set[Group]:
-        """The gangs that have their minimum now, and would not once these pods had gone."""
+        """The gangs that are at work now, and would be below their minimum without these pods."""
         if not self.by_key:
             return set()
         losses = Counter(self.by_member.get(pod.uid) for pod in leaving if not pod.terminating)
         return {
             group
             for group, lost in losses.items()
-            if group and group is not self.expendable and -lost < group.missing <= 0
+            if group and group is not self.expendable and group.at_work and lost > -group.missing
         }
-
-    def vital_first(self, candidates: list[Pod], preemptor: Pod) -> list[Pod]:
-        """Leave out the preemptor's own gang, and put first the pods that another depends on."""
-        if not self.by_key:
-            return candidates
-        own, at_risk = self.by_member.get(preemptor.uid), self.broken_by(candidates)
-        others = (
-            pod for pod in candidates if own is None or self.by_member.get(pod.uid) is not own
-        )
-        of = self.by_member.get
-        return sorted(others, key=lambda pod: pod.terminating or of(pod.uid) not in at_risk)
 
     def _placed_keys(self, pod: Pod) -> list[GroupKey]:
         return [key] if not pod.terminating and (key := self.key_of(pod)) else []

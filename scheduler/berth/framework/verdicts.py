@@ -1,7 +1,7 @@
 """What plugins answer, and what they are told of changes."""
 
-from collections.abc import Hashable
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
 from berth.cache.arrays import Mask
@@ -82,6 +82,9 @@ class Wait:
 class Preemption:
     node_name: str
     victims: tuple[Pod, ...]
+    _: KW_ONLY
+    describe: Callable[[str, Pod], str] | None = field(default=None, compare=False)
+    """From the preemptor's job and a victim to the victim's event, before any victim has gone."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,8 @@ class NoRemedy:
     _: KW_ONLY
     evidence: str = ""
     """What `berth explain` says in place of the message."""
+    note: str = ""
+    """A sentence that holds for the pod's whole job, and so follows a gang's message too."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -31,6 +31,7 @@ class GroupSpec:
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
     topology_key: str = ""
     starvation_wait_seconds: float = 60
+    evict_stranded: bool = True
 
     def __post_init__(self) -> None:
         if not (isinstance(self.min_member, int) and self.min_member > 0):

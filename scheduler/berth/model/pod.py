@@ -16,6 +16,10 @@ ANY_ADDRESS = "0.0.0.0"
 _MIRROR = "kubernetes.io/config.mirror"
 SYSTEM_PRIORITY = 2_000_000_000
 """Pods from here up keep a node or the cluster working."""
+HASH_LABEL = "pod-template-hash"
+
+WorkloadKey = tuple[str, str, str]
+"""A kind, a namespace and a name."""
 
 
 class HostPort(NamedTuple):
@@ -72,6 +76,12 @@ class Pod(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     phase: str = "Pending"
     ready: bool = False
     terminating: bool = False
+    deletion_due: float | None = None
+    """When its grace period ends, in seconds since 1970."""
+    stuck: bool = False
+    """Whether the engine has given up waiting for it to finish terminating."""
+    disruption: str = ""
+    """The message of its DisruptionTarget condition, if a scheduler preempted it."""
     started: float | None = None
     """Seconds since 1970."""
     unscheduled: Condition | None = None
@@ -107,6 +117,11 @@ class Pod(msgspec.Struct, frozen=True, gc=False, kw_only=True):
         return self.phase in ("Succeeded", "Failed")
 
     @property
+    def leaving(self) -> bool:
+        """Whether its room is about to be free."""
+        return self.terminating and not self.stuck
+
+    @property
     def belongs_to_node(self) -> bool:
         """Whether it is a DaemonSet's pod or a static one, which stays as long as its node."""
         owner_kind = self.owner.kind if self.owner else ""
@@ -117,3 +132,13 @@ def _parsed(container: Container) -> PodContainer:
     written = container.resources.requests if container.resources else {}
     requests = {resource: to_amount(resource, quantity) for resource, quantity in written.items()}
     return PodContainer(container.name, container.image, requests)
+
+
+def workload_key(pod: Pod) -> WorkloadKey | None:
+    """The ReplicaSets of one Deployment are one workload."""
+    if pod.owner is None:
+        return None
+    kind, name = pod.owner.kind, pod.owner.name
+    if kind == "ReplicaSet" and name.endswith(suffix := f"-{pod.labels.get(HASH_LABEL)}"):
+        kind, name = "Deployment", name.removesuffix(suffix)
+    return kind, pod.namespace, name

@@ -32,6 +32,8 @@ def parse_pod(wire: PodObject) -> Pod:
     scheduled = conditions.get("PodScheduled")
     ready = conditions.get("Ready")
     resize = conditions.get("PodResizePending")
+    target = conditions.get("DisruptionTarget")
+    preempted = target and (target.status, target.reason) == ("True", "PreemptionByScheduler")
     owner = meta.controller
     volumes = tuple(each for each in wire.spec.volumes if not each.name.startswith(_TOKEN_VOLUME))
     return replace(
@@ -50,6 +52,8 @@ def parse_pod(wire: PodObject) -> Pod:
         owner=owner and _share(owner, owner),
         created=meta.creation_timestamp.timestamp() if meta.creation_timestamp else 0.0,
         terminating=meta.deletion_timestamp is not None,
+        deletion_due=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
+        disruption=target.message if target and preempted else "",
         volumes=volumes and _share(msgspec.json.encode(volumes), volumes),
         storage=volumes and tuple(volume for volume in volumes if volume.affects_placement),
         node_name=sys.intern(wire.spec.node_name),

@@ -49,10 +49,10 @@ def neighbours(context: Context, pod: Pod, node: Node) -> list[Pod]:
 def name_of(context: Context, pod: Pod, other: Pod, *remarks: str) -> str:
     if (group := context.group(other)) and group is context.group(pod):
         remarks += ("same gang",)
-    elif any(hold.pod.uid == other.uid for hold in context.holds(other.node_name)):
-        remarks += ("nominated",)
+    elif hold := context.hold_for(other):
+        remarks += ("nominated" if hold.is_nomination else f"held for {hold.purpose}",)
     elif other.terminating:
-        remarks += ("terminating",)
+        remarks += ("stuck terminating" if other.stuck else "terminating",)
     return f"{other.key} ({', '.join(remarks)})" if remarks else other.key
 
 

@@ -19,6 +19,7 @@ from berth.model.pod import Pod
 from berth.model.requests import shortage_of
 from berth.preemption.budgets import STATUS_LAG_SECONDS, Budgets
 from berth.preemption.eviction import VictimRules
+from berth.preemption.losses import Losses
 
 _NOT_HELPFUL = "Preemption is not helpful for scheduling"
 _NO_VICTIMS = "No preemption victims found for incoming pod"
@@ -43,10 +44,11 @@ def find_victims(
         return NoRemedy("not eligible due to a terminating pod on the nominated node.", True)
     cluster = profile.cluster
     with cluster.trial():
-        # A gang's own plan decides which holds it may take.
-        if over_holds and profile.groups.of(pod) is None:
+        if over_holds and not all(hold.is_nomination for hold in context.holds()):
             for node_name in {hold.pod.node_name for hold in context.holds()}:
                 cluster.release_unpromised(node_name)
+            if node_name := _idle_node(profile, pod, diagnosis.nodes):
+                return Preemption(node_name, ())
         search = _VictimSearch(
             profile,
             pod,
@@ -63,8 +65,16 @@ def find_victims(
     return NoRemedy(message, retry_after=STATUS_LAG_SECONDS, evidence=_OVER_BUDGET)
 
 
+def _idle_node(profile: Profile, pod: Pod, nodes: Nodes) -> str:
+    """The first on which the pod fits with no eviction."""
+    idle = nodes.where(profile.filter(pod, profile.pre_filter(pod, nodes)).fitting)
+    fitting = (at for at in range(len(idle)) if not profile.check(pod, idle.only(at)).findings)
+    return next((idle[at].name for at in fitting), "")
+
+
 class _NodeVictims(NamedTuple):
-    cost: tuple[float, ...]
+    broken_budgets: int
+    broken_gangs: int
     position: int
     victims: list[Pod]
     tried: bool
@@ -100,6 +110,9 @@ class _VictimSearch:
         self._may_evict = may_evict
         self._rules = rules
         self._groups = profile.groups
+        self._losses = Losses(profile.cluster, profile.groups)
+        self._counts_work = bool(rules)
+        """False while no gang or rule is in play, so that the choice is kube-scheduler's."""
         self._other_filters = [
             each for each in profile.at["filter"] if each not in profile.at["needs"]
         ]
@@ -115,11 +128,11 @@ class _VictimSearch:
         spares_budgets_and_gangs = False
         for plan in self._plans(offset):
             plans.append(plan)
-            spares_budgets_and_gangs |= not any(plan.cost[:2])
+            spares_budgets_and_gangs |= not (plan.broken_budgets or plan.broken_gangs)
             if spares_budgets_and_gangs and len(plans) >= enough:
                 break
         while plans:
-            plan = min(plans)
+            plan = min(plans, key=self._cost)
             node = self._nodes.only(plan.position)
             if fits_without(self._profile, self._pod, node, plan.victims):
                 return Preemption(node[0].name, tuple(plan.victims))
@@ -155,13 +168,30 @@ class _VictimSearch:
         return self._rules.evictable(self._nodes, resource, self._below_priority)
 
     def _plan(self, position: int, *, try_filters: bool) -> _NodeVictims | None:
-        pods = self._cluster.table.pods[self._nodes.rows[position]].values()
-        candidates = sorted(
-            (pod for pod in pods if pod.priority < self._below_priority and self._may_evict(pod)),
-            key=_importance,
-        )
-        candidates = self._groups.vital_first(candidates, self._pod)
-        # Those that would break a budget get the first chance to stay.
+        own, of = self._groups.by_member.get(self._pod.uid), self._groups.by_member.get
+        candidates = [
+            pod
+            for pod in self._cluster.table.pods[self._nodes.rows[position]].values()
+            if pod.priority < self._below_priority and not pod.stuck and self._may_evict(pod)
+            if own is None or of(pod.uid) is not own
+        ]
+        candidates.sort(key=_importance)
+        if not (self._rules or any(of(pod.uid) for pod in candidates)):
+            return self._plan_in_order(position, candidates, try_filters)
+        self._counts_work = True
+        plan = self._plan_in_order(position, self._losses.dearest_first(candidates), try_filters)
+        if plan and plan.broken_gangs and len(plan.victims) < len(candidates):
+            # A gang that breaks anyway might give all the room by itself.
+            order = self._losses.dearest_first(candidates, self._groups.broken_by(plan.victims))
+            reasons, other = self.reasons.copy(), self._plan_in_order(position, order, try_filters)
+            self.reasons = reasons
+            return min(plan, other or plan, key=self._cost)
+        return plan
+
+    def _plan_in_order(
+        self, position: int, candidates: list[Pod], try_filters: bool
+    ) -> _NodeVictims | None:
+        """The first candidates get the first chance to stay, after any that a budget covers."""
         breaking = self._budgets.breaking(candidates)
         candidates.sort(key=lambda pod: pod.uid not in breaking)
         if self._rules:
@@ -180,8 +210,25 @@ class _VictimSearch:
             self.reasons[_OVER_BUDGET] += 1
             return None
         broken = 0 if self._budgets.strict else sum(pod.uid in breaking for pod in victims)
-        cost = _cost(victims, broken, len(self._groups.broken_by(victims)))
-        return _NodeVictims(cost, position, victims, try_filters)
+        return _NodeVictims(
+            broken, len(self._groups.broken_by(victims)), position, victims, try_filters
+        )
+
+    def _cost(self, plan: _NodeVictims) -> tuple[float, ...]:
+        victims = plan.victims
+        loss = (*self._losses.of(victims), plan.broken_gangs) if self._counts_work else ()
+        negated_priority, started = min(map(_importance, victims))
+        # The offset makes every term positive, so that fewer victims cost less.
+        weight = sum(pod.priority + 2**31 for pod in victims)
+        return (
+            plan.broken_budgets,
+            *loss,
+            -negated_priority,
+            weight,
+            len(victims),
+            -started,
+            plan.position,
+        )
 
     def _reprieve(
         self, position: int, candidates: list[Pod], may_stay: Callable[[Pod], bool]
@@ -238,17 +285,10 @@ def room_is_coming(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> bool:
     position = diagnosis.nodes.position(pod.nominated_node)
     if position is None:
         return False
-    leaving = [each for each in profile.cluster.pods_on(pod.nominated_node) if each.terminating]
+    leaving = [each for each in profile.cluster.pods_on(pod.nominated_node) if each.leaving]
     return bool(leaving) and fits_without(profile, pod, diagnosis.nodes.only(position), leaving)
 
 
 def _importance(pod: Pod) -> tuple[int, float]:
     """Sorts higher priority first, then the pod that has run longest."""
     return (-pod.priority, math.inf if pod.started is None else pod.started)
-
-
-def _cost(victims: list[Pod], broken_budgets: int, broken_gangs: int) -> tuple[float, ...]:
-    negated_priority, started = min(map(_importance, victims))
-    # The offset makes every term positive, so that fewer victims cost less.
-    weight = sum(pod.priority + 2**31 for pod in victims)
-    return (broken_budgets, broken_gangs, -negated_priority, weight, len(victims), -started)

@@ -52,6 +52,7 @@ class Binding:
         try:
             for plugin in self._order.profile.at["preBind"]:
                 await self._call("preBind", plugin)
+            await self._until_gang_is_ready()
             await self._bind_by_plugin()
         except _OutdatedError:
             log.debug("Not binding %s after all: the cluster has changed", pod.key)
@@ -87,14 +88,27 @@ class Binding:
         )
         return decode_identity(reply).resource_version
 
-    async def until(self, condition: Callable[[], bool], seconds: float) -> None:
+    async def until(self, condition: Callable[[], bool], seconds: float | None) -> None:
         async with asyncio.timeout(seconds):
             while not condition():
                 self._writer.require(self._term)
-                if self._order.pod.uid not in self._scheduler.cluster.pods:
+                if not self._scheduler.is_current(self._order):
                     raise _OutdatedError
                 await self._informers.next_change()
                 await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+
+    async def _until_gang_is_ready(self) -> None:
+        def has_answer() -> bool:
+            if not self._scheduler.is_current(self._order):
+                raise _OutdatedError
+            if (answer := self._scheduler.may_bind(self._order.pod)) is False:
+                raise _OutdatedError
+            return bool(answer)
+
+        if not has_answer():
+            await self.until(has_answer, None)
+        elif self._order.pod.uid in self._scheduler.groups.by_member:
+            self._informers.announce()  # The other members may have been waiting for this one.
 
     async def _bind_by_plugin(self) -> None:
         # A bind plugin may write by its own means, so the checks cannot all be left to `bind`.

@@ -143,26 +143,29 @@ class Dispatcher:
         self._metrics.reported(report, self._scheduler.clock())
 
     async def _evict(self, order: Evict, term: int) -> None:
-        self._metrics.preempting(order)
-        problems = await asyncio.gather(*(self._evict_one(order, v, term) for v in order.victims))
+        if order.preemptor is not None:
+            self._metrics.preempting(order)
+        evictions = (
+            self._evict_one(order.preemptor, *each, term)
+            for each in zip(order.victims, order.causes, strict=True)
+        )
+        problems = await asyncio.gather(*evictions)
         survivors = [pod for pod, problem in zip(order.victims, problems, strict=True) if problem]
         if survivors:
             self._scheduler.eviction_failed(order.preemptor, survivors, max(problems))
 
-    async def _evict_one(self, order: Evict, victim: Pod, term: int) -> str:
+    async def _evict_one(self, preemptor: Pod | None, victim: Pod, cause: str, term: int) -> str:
         """Return why the victim is still there, or nothing."""
-        preemptor, node = order.preemptor, order.node_name
-        message = f"{preemptor.scheduler_name}: preempting to accommodate a higher priority pod"
+        by = (preemptor or victim).scheduler_name
         try:
-            evicted = await pods.evict(self._writer, term, victim, message)
+            evicted = await pods.evict(self._writer, term, victim, f"{by}: {cause}")
         except ApiError as error:
             return str(error)
         except NotLeadingError:
             return "leadership was lost before the victims were deleted"
         if evicted:
-            fields = {"pod": victim.key, "node": node}
-            log.info("Preempted %s on %s for %s", victim.key, node, preemptor.key, extra=fields)
-            note = f"Preempted by pod {preemptor.uid} on node {node}"
-            self.events.record(preemptor.scheduler_name, PREEMPTED, victim, note, preemptor)
+            fields = {"pod": victim.key, "node": victim.node_name}
+            log.info("Preempted %s on %s. %s", victim.key, victim.node_name, cause, extra=fields)
+            self.events.record(by, PREEMPTED, victim, cause, preemptor)
             self._metrics.preempted(victim)
         return ""

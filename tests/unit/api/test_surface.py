@@ -52,8 +52,8 @@ berth.Rejection(reason, nodes, final=True, *, code='', evidence=None)
 berth.Refusal(message, reason='Unschedulable', final=True, retry_after=None, *, code='', \
 evidence=(), fixes=())
 berth.Wait(seconds)
-berth.Preemption(node_name, victims)
-berth.NoRemedy(message, keep_nomination=False, retry_after=None, *, evidence='')
+berth.Preemption(node_name, victims, *, describe=None)
+berth.NoRemedy(message, keep_nomination=False, retry_after=None, *, evidence='', note='')
 berth.Change(kind, old, new)
 berth.Change.alters_node(self, field)
 berth.Change.alters_pod(self, field)
@@ -134,7 +134,8 @@ FIELDS = {
 }
 PARAMETERS = {
     "Index": "keys kinds reads node group selector lazy",
-    "GroupSpec": "min_member min_resources timeout_seconds topology_key starvation_wait_seconds",
+    "GroupSpec": "min_member min_resources timeout_seconds topology_key starvation_wait_seconds "
+    "evict_stranded",
     "Obstacle": "title detail fixes note nodes",
     "find_victims": "plugin pod diagnosis below_priority may_evict rule keep_budgets over_holds "
     "candidates",

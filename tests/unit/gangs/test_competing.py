@@ -81,12 +81,12 @@ VICTIM_CASES = {
         ["a", "b"],
     ),
     "a single pod spares a gang": (
-        [*running("x", "abc"), filler("p", "d", priority=1)],
+        [*running("x", "abc"), filler("p", "d")],
         [pod("high", cpu=4, priority=10)],
         ["p"],
     ),
     "a single pod spares a gang on the same node": (
-        [*gang("x", 1, on="a", cpu=2), filler("p", "a", cpu=2, priority=1)],
+        [*gang("x", 2, on="ab", cpu=2), filler("p", "a", cpu=2)],
         [pod("high", cpu=2, priority=10, nodeSelector={"kubernetes.io/hostname": "a"})],
         ["p"],
     ),
@@ -304,5 +304,5 @@ def test_gangs_that_are_slow_to_fail_leave_time_for_other_pods():
 def test_a_new_leader_reports_on_every_member_again():
     harness = Harness(NODES[0], *gang("g", 3, cpu=4))
     harness.run()
-    harness.scheduler.gangs.forget_reports()
-    assert len(harness.apply(node("a", labels={"x": "y"})).run()) == 3
+    harness.scheduler.take_over()
+    assert len(harness.run()) == 3

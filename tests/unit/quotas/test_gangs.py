@@ -47,7 +47,7 @@ def test_a_borrowing_gang_does_not_hold_the_room_that_it_lost(priority):
     [victim] = [each for each in members if [each["metadata"]["name"]] == harness.evicted()]
     replacement = gang("g", 3, min_member=2, cpu=4, namespace="a", priority=priority)[2]
     assert list(harness.delete(victim).apply(replacement).binds()) == ["b0"]
-    assert (harness.binds(600), len(harness.evicted())) == ({}, 1)
+    assert (harness.binds(600), sorted(harness.evicted())) == ({}, ["g-0", "g-1"])
 
 
 @pytest.mark.parametrize("priority", [0, 9])

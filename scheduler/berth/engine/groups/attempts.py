@@ -1,24 +1,31 @@
 """Plans a gang when one of its members comes up in the queue, and acts on the plan."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
-from berth.engine.groups.decision import WAITING_FOR_GANG, GangDecision, Member, not_ready, soonest
-from berth.engine.groups.gang import UNREPORTED, Gang
+from berth.engine.groups.decision import (
+    WAITING_FOR_GANG,
+    GangDecision,
+    Member,
+    not_ready,
+    soonest,
+    turned_back,
+)
+from berth.engine.groups.gang import Gang
 from berth.engine.groups.holds import GangHolds
 from berth.engine.groups.planner import GangPlanner
-from berth.engine.instructions import Report
+from berth.engine.groups.stranded import StrandedGangs
 from berth.engine.placements import Placements
 from berth.engine.preemption import Preemptions
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.state import State
 from berth.framework.plugin import Plugin
 from berth.framework.verdicts import UNSCHEDULABLE, PluginError
-from berth.model.groups import GroupSpec
 from berth.model.pod import Pod
 from berth.preemption.backoff import doubled
+from berth.preemption.budgets import STATUS_LAG_SECONDS
 
 _SHARE_FOR_FAILURES = 0.25
 """The most of the scheduler's time that failed plans may take. Any freed room sets them off."""
@@ -32,6 +39,8 @@ class GangAttempts:
         placements: Placements,
         preemptions: Preemptions,
         holds: GangHolds,
+        stranded: StrandedGangs,
+        gangs: Collection[Gang],
         review: Callable[[Gang], None],
     ) -> None:
         self.starting: dict[Gang, None] = {}
@@ -39,6 +48,8 @@ class GangAttempts:
         self._placements = placements
         self._preemptions = preemptions
         self._holds = holds
+        self._stranded = stranded
+        self._gangs = gangs
         self._review = review
         self._paid_off_at = 0.0
 
@@ -55,14 +66,29 @@ class GangAttempts:
         entries = list(self.waiting(gang))
         if unready := self._unready(gang, entries):
             return unready
-        with self._planner(gang, entries) as (planner, nominations):
-            return planner.plan(nominations, may_evict=True)
+        with self._planner(gang, entries) as planner:
+            return planner.plan(may_evict=True)
+
+    def restore_hold(self, gang: Gang) -> None:
+        """Work out from the cluster's objects what an earlier leader would be holding for it."""
+        entries = list(self.waiting(gang))
+        if self._unready(gang, entries) or not self._is_starving(gang, entries):
+            return
+        with self._planner(gang, entries) as planner:
+            if gang.group.stranded or self._holds.is_first(gang, for_quota=False):
+                decision = planner.plan(may_evict=True)
+            else:
+                decision = planner.refusal_of_all() or GangDecision(UNSCHEDULABLE)
+            gang.wanted = self._to_hold(gang, planner, decision)
+        if decision.starts:  # Older pods come up in the queue before it does.
+            starting = (each.pod for each in entries if each.pod.uid in decision.nodes)
+            gang.wanted = [replace(pod, node_name=decision.nodes[pod.uid]) for pod in starting]
 
     def attempt(self, gang: Gang, entry: QueuedPod, plugin: Plugin) -> None:
         group, now = gang.group, self._state.clock()
         if gang.starting:
             self._park(gang, entry, (), None)
-        elif unready := not_ready(group, len(group.able) + len(group.succeeded)):
+        elif unready := not_ready(group, len(group.able) + group.done):
             self._set_aside(gang, entry, unready)
         elif now < gang.plan_after:
             self._park(gang, entry, (), gang.plan_after - now)
@@ -86,20 +112,15 @@ class GangAttempts:
                 settings.initial_backoff_seconds, failures, settings.max_backoff_seconds
             )
             gang.plan_after = self._state.clock() + pause
-            message = (
-                f"Gang {gang.group.name} did not start, because another member was turned back"
-            )
             for each in assumed:
                 self._placements.undo(each)
-                self._report(
-                    gang, each.entry, GangDecision(WAITING_FOR_GANG, message), if_changed=False
-                )
+                self._report(gang, each.entry, turned_back(gang.group), if_changed=False)
                 self._park(gang, each.entry, (), pause)
         self._review(gang)
 
     def _unready(self, gang: Gang, entries: list[QueuedPod]) -> GangDecision | None:
         group = gang.group
-        return not_ready(group, len(entries) + group.placed_count + len(group.succeeded))
+        return not_ready(group, len(entries) + group.placed_count + group.done)
 
     def _set_aside(self, gang: Gang, entry: QueuedPod, decision: GangDecision) -> None:
         """Only the arriving member is reported on, unless the others have an outdated message."""
@@ -110,19 +131,18 @@ class GangAttempts:
             self._park(gang, each, (), None)
 
     @contextmanager
-    def _planner(
-        self, gang: Gang, entries: list[QueuedPod]
-    ) -> Iterator[tuple[GangPlanner, dict[str, str]]]:
-        cluster, spec = self._state.cluster, _spec_of(gang)
-        members = [Member(_unnominated(entry.pod), entry.profile) for entry in entries]
+    def _planner(self, gang: Gang, entries: list[QueuedPod]) -> Iterator[GangPlanner]:
+        cluster = self._state.cluster
+        preferred = sorted(entries, key=lambda entry: (-entry.pod.priority, entry.arrival))
+        members = [Member(_unnominated(entry.pod), entry.profile) for entry in preferred]
         with cluster.trial():
-            self._holds.open_to(gang)
             released = (cluster.release(entry.pod.uid) for entry in entries)
             nominations = {pod.uid: pod.node_name for pod in released if pod}
+            self._holds.open_to(gang, nominated=bool(nominations))
             for node_name in set(nominations.values()):
                 cluster.release_unpromised(node_name)
             promised, _ = self._holds.promised(gang)
-            yield GangPlanner(cluster, gang.group, spec, members, promised), nominations
+            yield GangPlanner(cluster, gang.group, gang.spec, members, promised, nominations)
 
     def _plan(self, gang: Gang, entry: QueuedPod, plugin: Plugin) -> None:
         clock = self._state.clock
@@ -134,16 +154,19 @@ class GangAttempts:
         if ready_at > began:
             self._park(gang, entry, (), ready_at - began)
             return
-        gang.unready = ""
-        if gang.blocked_since is None:
-            gang.blocked_since = began
-        starving_at = gang.blocked_since + _spec_of(gang).starvation_wait_seconds
+        newly_blocked, gang.unready = gang.blocked_since is None, ""
+        since = gang.blocked_since = self._complete_since(gang, entries)
         self._note_rooms_taken(gang, entries)
-        with self._planner(gang, entries) as (planner, nominations):
-            decision = planner.plan(nominations, may_evict=began >= gang.eviction_backoff.until)
-            lacks_room = decision.reason == UNSCHEDULABLE and not decision.nodes
-            entitled = gang.group.stranded or (began >= starving_at and self._is_first(gang))
-            gang.wanted = planner.room_to_hold() if lacks_room and entitled else []
+        rivals, giving_way = self._stranded.rivals(gang, self._gangs), []
+        with self._planner(gang, entries) as planner:
+            decision = planner.plan(may_evict=began >= gang.eviction_backoff.until)
+            gang.wanted = (
+                self._to_hold(gang, planner, decision) if self._is_starving(gang, entries) else []
+            )
+            # While other pods might yet end and make its room, it waits for them for a while.
+            waited = not gang.wanted or began >= since + gang.spec.timeout_seconds
+            if rivals and waited and not decision.nodes:
+                giving_way = self._stranded.giving_way(planner, entry, rivals)
         for each in entries:
             each.attempts += each is not entry
             each.attempt_started = entry.attempt_started
@@ -153,12 +176,35 @@ class GangAttempts:
         now = clock()
         self._paid_off_at = max(self._paid_off_at, began) + (now - began) / _SHARE_FOR_FAILURES
         gang.plan_after = self._paid_off_at - _BURST_SECONDS
-        delays = (at - now for at in (starving_at, gang.eviction_backoff.until) if at > began)
+        times = [since + gang.spec.starvation_wait_seconds, gang.eviction_backoff.until]
+        if rivals:  # Their budgets may come to allow it, which wakes nobody.
+            times += [since + gang.spec.timeout_seconds, now + STATUS_LAG_SECONDS]
+        delays = (at - now for at in times if at > began)
         decision.retry_after = soonest(decision.retry_after, self._holds.promised(gang)[1], *delays)
         self._reject(gang, entry, entries, decision, plugin)
+        for rival in giving_way:
+            self._stranded.give_way(rival, gang)
+        if giving_way or any(map(self._preemptions.is_ready, decision.preemptions.values())):
+            self._review(gang)
+        for other in self._gangs if newly_blocked and gang.group.stranded else ():
+            if other.rank < gang.rank and other.blocked_since is not None and other.group.stranded:
+                self._review(other)  # This gang may now have to give way to it.
 
-    def _is_first(self, gang: Gang) -> bool:
-        return all(gang.rank < rival.rank for rival in self._holds.rivals(gang))
+    def _complete_since(self, gang: Gang, entries: list[QueuedPod]) -> float:
+        """When the gang came to have enough pods. It is read from them, to outlast a restart."""
+        created = sorted(entry.pod.created for entry in entries)[gang.group.missing - 1]
+        return created or gang.blocked_since or self._state.clock()
+
+    def _is_starving(self, gang: Gang, entries: list[QueuedPod]) -> bool:
+        starving_at = self._complete_since(gang, entries) + gang.spec.starvation_wait_seconds
+        return gang.group.stranded or self._state.clock() >= starving_at
+
+    def _to_hold(self, gang: Gang, planner: GangPlanner, decision: GangDecision) -> list[Pod]:
+        if decision.nodes or not (
+            gang.group.stranded or self._holds.is_first(gang, for_quota=decision.is_refused)
+        ):
+            return []
+        return planner.quota_to_hold() if decision.is_refused else planner.room_to_hold()
 
     def _note_rooms_taken(self, gang: Gang, entries: list[QueuedPod]) -> None:
         """Pause evictions for longer each time that another scheduler refills the freed room."""
@@ -169,7 +215,7 @@ class GangAttempts:
                 entry.room_taken = False
 
     def _start(self, gang: Gang, entries: list[QueuedPod], decision: GangDecision) -> None:
-        spec = _spec_of(gang)
+        spec = gang.spec
         deadline = self._state.clock() + spec.timeout_seconds
         if spec.min_resources:
             self._holds.promises[gang] = deadline
@@ -178,7 +224,7 @@ class GangAttempts:
         by_uid = {entry.pod.uid: entry for entry in entries}
         self.starting[gang] = None
         for uid, node_name in decision.nodes.items():
-            gang.reported.pop(uid, None)
+            gang.parked.pop(uid, None)
             if uid in decision.stateful:
                 self._renew_state(by_uid[uid], node_name)
             placement = self._placements.assume(by_uid[uid], node_name)
@@ -193,6 +239,15 @@ class GangAttempts:
                 if placement.entry.pod.uid in self._placements.assumed:
                     self._placements.permit(placement)
         self.settle(gang)
+        for entry in entries:
+            # A member that was left out, or not reached, is woken by the gang's next review.
+            if entry.state == "in flight" and entry.pod.uid not in self._placements.assumed:
+                self._park(gang, entry, (), None)
+            if gang.starting and entry.pod.uid not in decision.nodes:
+                waiting = GangDecision(
+                    WAITING_FOR_GANG, f"Gang {gang.group.name} is starting without it"
+                )
+                self._report(gang, entry, waiting, if_changed=True)
 
     def _renew_state(self, entry: QueuedPod, node_name: str) -> None:
         """The plan's trial took back the state that the member's hooks left for reserve."""
@@ -214,8 +269,9 @@ class GangAttempts:
     ) -> None:
         for entry in entries:
             self._state.queue.take(entry)
-            if plan := decision.preemptions.get(entry.pod.uid):
-                self._preemptions.carry_out(entry.pod, plan)
+        plans = ((each.pod, decision.preemptions.get(each.pod.uid)) for each in entries)
+        self._preemptions.carry_out([(pod, plan) for pod, plan in plans if plan])
+        for entry in entries:
             self._report(gang, entry, decision, if_changed=entry is not tried)
         # One member listens for changes on behalf of them all.
         listener = decision.blocker.uid if decision.blocker else tried.pod.uid
@@ -229,32 +285,31 @@ class GangAttempts:
     def _report(
         self, gang: Gang, entry: QueuedPod, decision: GangDecision, *, if_changed: bool
     ) -> None:
-        uid = entry.pod.uid
-        words = (decision.reason, decision.message, decision.nodes.get(uid, ""))
-        self._state.hold(entry.pod, words[2])
-        if not if_changed or gang.reported.get(uid) != words:
-            gang.reported[uid] = words
-            self._state.outbox.append(Report(entry.pod, *words, entry.attempt_started))
+        words = (decision.reason, decision.message, decision.nodes.get(entry.pod.uid, ""))
+        plugins, diagnosis = [gang.group.plugin], decision.diagnosis
+        entry.blame(
+            [*plugins, *diagnosis.rejectors()] if diagnosis else plugins,
+            diagnosis.holds if diagnosis else (),
+        )
+        if if_changed and entry.reported == words:
+            self._state.hold(entry.pod, words[2])
+        else:
+            self._state.report(entry, *words)
 
     def _park(
         self, gang: Gang, entry: QueuedPod, plugins: tuple[Plugin, ...], retry_after: float | None
     ) -> None:
         self._state.queue.take(entry)
         self._state.queue.park(entry, plugins, alone=True, retry_after=retry_after)
-        gang.reported.setdefault(entry.pod.uid, UNREPORTED)
+        gang.parked[entry.pod.uid] = None
         keep_place(gang, entry)
 
 
 def keep_place(gang: Gang, entry: QueuedPod) -> None:
-    """Failing does not send a gang to the back, and a stranded one goes to the front."""
-    entry.queued_at = 0.0 if gang.group.stranded else gang.first_seen
+    """A gang has the place of its oldest member, and a stranded one goes to the front."""
+    entry.queued_at = 0.0 if gang.group.stranded else gang.arrival[0]
     if not entry.errors:
         entry.backoff_until = 0.0
-
-
-def _spec_of(gang: Gang) -> GroupSpec:
-    assert isinstance(gang.group.spec, GroupSpec), "only a gang that is ready is planned"
-    return gang.group.spec
 
 
 def _unnominated(pod: Pod) -> Pod:

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from berth.framework.diagnosis import Diagnosis
 from berth.framework.groups import Group
 from berth.framework.plugin import Plugin
 from berth.framework.profile import Profile
-from berth.framework.verdicts import Preemption
+from berth.framework.verdicts import UNSCHEDULABLE, Preemption
 from berth.model.groups import GroupSpec
 from berth.model.pod import Pod
 from berth.model.quantity import Amounts, format_amount
@@ -28,8 +29,6 @@ class GangDecision:
     """For the members' PodScheduled condition. Empty if the gang starts at once."""
     summary: str = ""
     """What is said of the gang, as a sentence with no full stop."""
-    prelude: str = ""
-    """What is said before that, of one member's nodes."""
     nodes: dict[str, str] = field(default_factory=dict)
     """By UID, where members go: at once, or after the victims have left."""
     preemptions: dict[str, Preemption] = field(default_factory=dict)
@@ -37,6 +36,9 @@ class GangDecision:
     stateful: set[str] = field(default_factory=set)
     """The members for which a plugin kept state while they were tried."""
     blocker: Pod | None = None
+    diagnosis: Diagnosis | None = None
+    """The blocker's, or that of all the members as one pod."""
+    note: str = ""
     rejectors: tuple[Plugin, ...] = ()
     retry_after: float | None = None
 
@@ -46,8 +48,14 @@ class GangDecision:
 
     @property
     def message(self) -> str:
-        sequel = " preemption: room is being made for the whole gang." if self.nodes else ""
-        return f"{self.prelude} {self.summary}.{sequel}".lstrip()
+        nodes = f"{self.diagnosis.message().removesuffix('.')}." if self.diagnosis else ""
+        sequel = "preemption: room is being made for the whole gang." if self.nodes else self.note
+        return " ".join(filter(None, (nodes, f"{self.summary}.", sequel)))
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether something that more nodes would not change, such as a quota, is in the way."""
+        return self.reason not in ("", UNSCHEDULABLE, WAITING_FOR_GANG)
 
     @property
     def victims(self) -> list[Pod]:
@@ -67,6 +75,11 @@ def not_ready(group: Group, present: int) -> GangDecision | None:
         f"Gang {group.name} is waiting until {spec.min_member} of its pods exist. Those that are "
         "gated, failed, terminating or pending for another scheduler do not count",
     )
+
+
+def turned_back(group: Group) -> GangDecision:
+    summary = f"Gang {group.name} did not start, because another member was turned back"
+    return GangDecision(WAITING_FOR_GANG, summary)
 
 
 def total_requests(pods: Iterable[Pod]) -> Counter[str]:

@@ -1,30 +1,28 @@
 """What the engine remembers of one gang. None of it is needed after a restart."""
 
+import math
 from dataclasses import dataclass, field
-from itertools import count
 
 from berth.engine.placements import Placement
 from berth.framework.groups import Group
+from berth.model.groups import GroupSpec
 from berth.model.pod import Pod
 from berth.preemption.backoff import EvictionBackoff
-
-UNREPORTED = ("", "", "")
 
 
 @dataclass(eq=False, slots=True)
 class Gang:
     group: Group
-    first_seen: float
-    created: float
-    """When its first pod was made, in seconds since 1970."""
     priority: int
-    serial: int = field(default_factory=count().__next__)
+    arrival: tuple[float, int, int] = (math.inf, 0, 0)
+    """The least `QueuedPod.arrival` of the members that it has now."""
 
-    reported: dict[str, tuple[str, str, str]] = field(default_factory=dict)
-    """By UID, the reason, message and nomination of each member that waits with the gang."""
+    parked: dict[str, None] = field(default_factory=dict)
+    """The UIDs of the members that wait with the gang."""
     unready: str = ""
     """The message that every member has, while the gang is not worth planning."""
     blocked_since: float | None = None
+    """Since when it has had its members, while its plans fail."""
     plan_after: float = 0.0
     eviction_backoff: EvictionBackoff = field(default_factory=EvictionBackoff)
     starting: list[Placement] = field(default_factory=list)
@@ -37,7 +35,19 @@ class Gang:
     wanted: list[Pod] = field(default_factory=list)
     """Pending members, on the nodes where room is to be held for them."""
 
+    unreplaced: int = 0
+    """How many members have left without succeeding, and have no replacement yet."""
+    replacements_due: float = 0.0
+    broken_by: str = ""
+    """The cause of the eviction that took it below its minimum."""
+    release_after: float = 0.0
+
     @property
-    def rank(self) -> tuple[int, bool, float, int]:
+    def rank(self) -> tuple[int, bool, tuple[float, int, int]]:
         """A gang may take room that is held for one of a later rank, so holds cannot deadlock."""
-        return (-self.priority, not self.group.stranded, self.created, self.serial)
+        return (-self.priority, not self.group.stranded, self.arrival)
+
+    @property
+    def spec(self) -> GroupSpec:
+        assert isinstance(self.group.spec, GroupSpec), "only a gang that is ready is planned"
+        return self.group.spec

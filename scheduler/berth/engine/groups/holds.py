@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 from msgspec.structs import replace
 
+from berth.cache.holds import NO_NODE
 from berth.engine.groups.gang import Gang
 from berth.engine.groups.min_resources import untaken
 from berth.engine.state import State
@@ -32,20 +33,26 @@ class GangHolds:
             self._state.hold(pod, pod.node_name, "gang", gang.group.name)
         return True
 
-    def open_to(self, gang: Gang) -> None:
+    def open_to(self, gang: Gang, *, nominated: bool) -> None:
         """In a trial, release the holds that do not keep this gang out."""
         for holder, holds in self.held.items():
-            if holder.rank >= gang.rank:
+            # Once it has evicted, a teammate's hold must not take away the quota that it needs.
+            if holder.rank >= gang.rank or (nominated and holder.group.key[0] == gang.group.key[0]):
                 for uid in holds:
                     self._state.cluster.release(uid)
 
-    def rivals(self, gang: Gang) -> list[Gang]:
-        """The other gangs of its priority that have room held because they were starving."""
-        return [
-            other
-            for other in self.held
-            if other is not gang and other.priority == gang.priority and not other.group.stranded
-        ]
+    def is_first(self, gang: Gang, *, for_quota: bool) -> bool:
+        """Of the starving gangs of a priority, one holds nodes, and one in each namespace quota."""
+        for other, holds in self.held.items():
+            if (
+                other.priority == gang.priority
+                and not other.group.stranded
+                and other.rank < gang.rank
+            ):
+                same_team = other.group.key[0] == gang.group.key[0]
+                if same_team if for_quota else NO_NODE not in holds.values():
+                    return False
+        return True
 
     def promised(self, gang: Gang) -> tuple[dict[str, Counter[str]], float | None]:
         """What is promised to others, by namespace, and the seconds until a promise lapses."""

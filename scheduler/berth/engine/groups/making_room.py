@@ -1,7 +1,9 @@
 """Two ways to make room for a member in a trial: evicting pods, or supposing them finished."""
 
+import dataclasses
 from itertools import islice
 from random import Random
+from typing import cast
 
 import numpy as np
 
@@ -59,6 +61,23 @@ class RoomByEviction:
             self._cluster.remove(victim.uid)
         return remedy.node_name
 
+    def spare_needless(self, members: list[Member]) -> None:
+        """A later member's victim can free the room for which an earlier one's was chosen."""
+        cluster, nodes, homes = self._cluster, self._plan.nodes, self._plan.assigned
+
+        def still_fits(member: Member) -> bool:
+            node = nodes.only(cast(int, nodes.position(homes[member.pod.uid])))
+            return fits_without(member.profile, member.pod, node, [member.pod])
+
+        for uid, plan in list(self.preemptions.items())[:-1]:
+            needed = []
+            for victim in plan.victims:
+                cluster.place(victim)
+                if not all(map(still_fits, members)):
+                    cluster.remove(victim.uid)
+                    needed.append(victim)
+            self.preemptions[uid] = dataclasses.replace(plan, victims=tuple(needed))
+
     def _sample(self, diagnosis: Diagnosis) -> Nodes | None:
         """A full search for each member of a large gang would stall the scheduler."""
         curable, size = diagnosis.nodes.where(diagnosis.curable()), self._sample_size
@@ -82,7 +101,7 @@ class RoomByWaiting:
         self._group = group
         self._groups = groups
         self._lasting = lasting
-        self._stuck = set(filter(cannot_finish, groups.by_key.values()))
+        self._blocked = set(filter(cannot_finish, groups.by_key.values()))
         self._hopeless: dict[object, set[int]] = {}
         """By footprint, the positions of the nodes on which waiting cannot give enough room."""
 
@@ -100,7 +119,7 @@ class RoomByWaiting:
         while len(distance) and distance[position := int(distance.argmin())] < np.inf:
             distance[position] = np.inf
             node = nodes.only(position)
-            ending = [each for each in self._cluster.pods_on(node[0].name) if self._may_end(each)]
+            ending = [each for each in self._cluster.pods_on(node[0].name) if self.may_end(each)]
             fewest = _covering(ending, {r: int(column[position]) for r, column in lacking.items()})
             if fewest is None:
                 hopeless.add(position)
@@ -112,11 +131,13 @@ class RoomByWaiting:
                     return node[0].name
         return None
 
-    def _may_end(self, pod: Pod) -> bool:
+    def may_end(self, pod: Pod) -> bool:
         """Whether the pod may end of its own accord. Not if its gang itself waits for room."""
         group = self._groups.of(pod)
         lasts = pod.owner is not None and pod.owner.kind in self._lasting
-        return pod.terminating or not (lasts or group is self._group or group in self._stuck)
+        return pod.leaving or not (
+            pod.stuck or lasts or group is self._group or group in self._blocked
+        )
 
 
 def _covering(pods: list[Pod], lacking: dict[str, int]) -> list[Pod] | None:

@@ -21,6 +21,8 @@ def untaken(group: Group) -> Counter[str]:
     if not isinstance(group.spec, GroupSpec) or not group.spec.min_resources:
         return Counter()
     succeeded = (group.members[uid] for uid in group.succeeded)
+    if group.done > len(group.succeeded):
+        return Counter()  # What the deleted members had is not known.
     return Counter(group.spec.min_resources) - total_requests((*group.placed(), *succeeded))
 
 

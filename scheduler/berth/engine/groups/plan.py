@@ -51,7 +51,7 @@ class GangPlan:
         spare = len(order) - self._needed
         if spare:
             self.fill(order)
-            order = self.left_out[::-1]
+            order = self.left_out
         # A member that needs a sibling nearby gets a second turn, after all the others.
         turns = [(member, leans_on_others(member.pod)) for member in order]
         for member, second_turn in turns:

@@ -1,30 +1,36 @@
 """The decision for a whole gang. It changes nothing."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice, product
 from random import Random
 
 from msgspec.structs import replace
 
 from berth.cache.cluster import ClusterCache
+from berth.cache.holds import NO_NODE
 from berth.cache.nodes import Nodes
 from berth.engine.groups.capacity import DomainCapacity
 from berth.engine.groups.decision import GangDecision, Member, amounts_text, soonest, total_requests
 from berth.engine.groups.making_room import LASTING_OWNERS, RoomByEviction, RoomByWaiting
 from berth.engine.groups.min_resources import obtainable, placeholder, placeholders, untaken
 from berth.engine.groups.plan import GangPlan, trial_plan
-from berth.engine.preemption import find_remedy
+from berth.engine.preemption import find_remedy, listeners
 from berth.framework.diagnosis import Diagnosis
 from berth.framework.groups import Group
-from berth.framework.verdicts import UNSCHEDULABLE, NoRemedy
+from berth.framework.held_room import blame_holds
+from berth.framework.verdicts import UNSCHEDULABLE, NoRemedy, Preemption
 from berth.model.groups import GroupSpec
 from berth.model.pod import Pod
 from berth.model.quantity import Amounts
+from berth.model.topology import PodSelector
+from berth.preemption.budgets import Budgets
+from berth.preemption.losses import Loss, Losses
 
 _SMALL_GANG = 32
 """Up to this size, a try is cheap enough for long shots."""
 _SHUFFLES = 12
+_MORE_TRIES = 16
 _DOMAINS_TRIED = 8
 _GANGS_TRIED = 3
 
@@ -32,7 +38,8 @@ _GANGS_TRIED = 3
 class GangPlanner:
     """Use it in a trial, with the gang's own holds released.
 
-    `promised` is, by namespace, what other gangs have yet to take up of their minResources.
+    `members` are in the order of preference: by priority, then by age. `promised` is, by
+    namespace, what other gangs have yet to take up of their minResources.
     """
 
     def __init__(
@@ -42,70 +49,124 @@ class GangPlanner:
         spec: GroupSpec,
         members: list[Member],
         promised: dict[str, Counter[str]],
+        nominations: dict[str, str],
     ) -> None:
         self._cluster = cluster
         self._group = group
         self._groups = members[0].profile.groups
         self._spec = spec
-        self._members = members
+        # The members for which room was made must be the ones that get it.
+        self._members = members = sorted(members, key=lambda each: each.pod.uid not in nominations)
+        self._nominations = nominations
         self._promised = promised
         self._needed = group.missing
         self._priority = max(pod.priority for pod, _ in members)
         self._capacity = DomainCapacity(cluster, members, spec.topology_key)
-        self._order = self._capacity.hardest_first()
+        self._hardest_first = self._capacity.hardest_first()
+        preferred = {pod.uid for pod, _ in members[: self._needed]}
+        self._order = [each for each in self._hardest_first if each.pod.uid in preferred]
+        self._order += members[self._needed :]
         # Evictions are planned if they would help the first member that does not fit. That test
         # covers one member in one domain, so gangs with several domains or few members skip it.
         self._eviction_may_help = bool(spec.topology_key) or (
             len(members) <= _SMALL_GANG and self._outranks_any_pod()
         )
 
-    def plan(self, nominations: dict[str, str], *, may_evict: bool) -> GangDecision:
-        """`nominations` has the nodes that an earlier preemption gave the members, by UID."""
+    def plan(self, *, may_evict: bool) -> GangDecision:
         if refused := self._refusal_of_min_resources():
             return refused
         decision = self._as_things_are()
         if decision.starts:
             return decision
+        if decision.is_refused and (whole := self.refusal_of_all()):
+            decision.summary, decision.diagnosis = whole.summary, whole.diagnosis
         with self._cluster.trial():
-            later = self._once_victims_leave(nominations)
+            later = self._once_victims_leave(self._nominations)
             if later is None and may_evict and self._eviction_may_help:
                 later = self._by_evicting()
         if later is not None:
-            later.reason, later.blocker = UNSCHEDULABLE, decision.blocker
-            later.summary, later.prelude = decision.summary, decision.prelude
-            later.rejectors = decision.rejectors
-        return later or decision
+            decision.reason, decision.nodes = UNSCHEDULABLE, later.nodes
+            decision.preemptions, decision.retry_after = later.preemptions, None
+        return decision
+
+    def starts_without(self, leaving: Iterable[Pod]) -> bool:
+        with self._cluster.trial():
+            for pod in leaving:
+                self._cluster.remove(pod.uid)
+            return not self._refusal_of_min_resources() and self._as_things_are().starts
+
+    def refusal_of_all(self) -> GangDecision | None:
+        """Asked of the members as one pod, since in a trial their siblings would count as used."""
+        total = total_requests(pod for pod, _ in self._order[: self._needed])
+        pod, profile = placeholder(self._order[0], total)
+        summary = f"it needs {self._needed} pod(s) at once"
+        return self._refusal(Member(replace(pod, requests=total), profile), summary)
 
     def room_to_hold(self) -> list[Pod]:
         """The members, on the nodes that are nearest to having room. Empty if none ever will."""
-        rest = untaken(self._group)
-        rest -= total_requests(pod for pod, _ in self._members)
-        order = self._order + placeholders(self._capacity.largest_first()[0], rest)
-        needed = self._needed + len(order) - len(self._order)
+        to_come = self._to_come()
         domains = self._capacity.nearest(self._needed)[:_DOMAINS_TRIED]
-        for lasting, domain in product(LASTING_OWNERS, domains):
+        for lasting, domain, order in product(LASTING_OWNERS, domains, self._orders_to_force()):
             waiting = RoomByWaiting(self._cluster, self._groups, self._group, lasting)
-            nodes = self._capacity.nodes_in(domain)
+            nodes, needed = self._capacity.nodes_in(domain), self._needed + len(to_come)
             with trial_plan(self._cluster, nodes, needed, packed=True) as plan:
-                plan.force(order, waiting)
+                plan.force(order + to_come, waiting)
                 if not plan.short_by:
                     return [self._cluster.pods[uid] for uid in plan.assigned]
         return []
+
+    def quota_to_hold(self) -> list[Pod]:
+        """The members, on no node. Empty if they would be refused with their team's jobs ended."""
+        cluster, members = self._cluster, self._order[: self._needed] + self._to_come()
+        if not self._capacity.nearest(self._needed):
+            return []
+        waiting = RoomByWaiting(cluster, self._groups, self._group, LASTING_OWNERS[0])
+        team = cluster.selected.members(PodSelector.of({}, self._group.key[0]))
+        with cluster.trial():
+            for pod in list(filter(waiting.may_end, team)):
+                cluster.remove(pod.uid)
+            if self._first_refused(members, cluster.nodes):
+                return []
+        return [replace(pod, node_name=NO_NODE) for pod, _ in members]
+
+    def _to_come(self) -> list[Member]:
+        rest = untaken(self._group) - total_requests(pod for pod, _ in self._members)
+        return placeholders(self._capacity.largest_first()[0], rest)
+
+    def _orders_to_force(self) -> list[list[Member]]:
+        """If there is no making room for the preferred members, there may be for the smallest."""
+        has_choice = len(self._members) > self._needed and not self._capacity.uniform
+        return [self._order, self._hardest_first[::-1]] if has_choice else [self._order]
 
     def _outranks_any_pod(self) -> bool:
         return bool(self._cluster.nodes.requested_below("pods", self._priority).any())
 
     def _as_things_are(self) -> GangDecision:
         best: tuple[int, GangDecision] | None = None
-        for nodes, order, packed in self._tries():
+        tries = self._tries()
+        for nodes, order, packed in tries:
             with trial_plan(self._cluster, nodes, self._needed, packed=packed) as plan:
                 plan.fill(order)
                 if self._suffices(plan):
-                    return GangDecision(nodes=plan.assigned, stateful=plan.stateful)
+                    break
                 if best is None or plan.short_by < best[0]:
                     best = (plan.short_by, self._explain(plan))
-        assert best is not None
-        return best[1]
+        else:
+            assert best is not None
+            return best[1]
+        # A plan that leaves out a preferred member may yet be bettered.
+        for _ in range(_MORE_TRIES):
+            if not any(self._left_out(plan)[: self._needed]) or not (found := next(tries, None)):
+                break
+            nodes, order, packed = found
+            with trial_plan(self._cluster, nodes, self._needed, packed=packed) as other:
+                other.fill(order)
+                if self._suffices(other):
+                    plan = min(plan, other, key=self._left_out)
+        return GangDecision(nodes=plan.assigned, stateful=plan.stateful)
+
+    def _left_out(self, plan: GangPlan) -> list[bool]:
+        return [pod.uid not in plan.assigned for pod, _ in self._members]
 
     def _tries(self) -> Iterator[tuple[Nodes, list[Member], bool]]:
         capacity = self._capacity
@@ -129,6 +190,9 @@ class GangPlanner:
             return
         largest_first = self._capacity.largest_first()
         yield self._order
+        if len(self._members) > self._needed:
+            yield self._members
+            yield self._hardest_first
         if largest_first != self._order:
             yield largest_first
         yield largest_first[::-1]
@@ -147,7 +211,7 @@ class GangPlanner:
         """Leaves the trial without the pods that are terminating on nominated nodes."""
         cluster = self._cluster
         nearby = (pod for name in set(nominations.values()) for pod in cluster.pods_on(name))
-        leaving = [pod for pod in nearby if pod.terminating]
+        leaving = [pod for pod in nearby if pod.leaving]
         if not leaving:
             return None
         for pod in leaving:
@@ -168,15 +232,17 @@ class GangPlanner:
 
     def _by_evicting(self) -> GangDecision | None:
         domains = self._capacity.nearest(self._needed, evicting=True)[:_DOMAINS_TRIED]
-        plans = []
+        plans, packings = [], [False] if self._capacity.uniform else [False, True]
         for nodes in map(self._capacity.nodes_in, domains):
-            plan = self._evict_from(nodes) or self._evict_from(nodes, packed=True)
-            if plan is None:
+            tries = product(self._orders_to_force(), packings)
+            found = (self._evict_from(nodes, order, packed=packed) for order, packed in tries)
+            if (plan := next(filter(None, found), None)) is None:
                 continue
             plans.append(plan)
-            if self._harm(plan)[0] > 1:
+            broken = self._groups.broken_by(plan.victims)
+            if len(broken) > 1:
                 plans += self._plans_around_one_gang(nodes)
-            if len(self._members) > _SMALL_GANG and not self._harm(plan)[0]:
+            if len(self._members) > _SMALL_GANG and not broken:
                 break
         return min(plans, key=self._harm, default=None)
 
@@ -191,25 +257,27 @@ class GangPlanner:
         plans = []
         try:
             for groups.expendable, _ in Counter(sizes).most_common(_GANGS_TRIED):
-                plans.append(self._evict_from(nodes))
+                plans.append(self._evict_from(nodes, self._order))
         finally:
             groups.expendable = None
         return [plan for plan in plans if plan is not None]
 
-    def _evict_from(self, nodes: Nodes, *, packed: bool = False) -> GangDecision | None:
-        if packed and self._capacity.uniform:
-            return None
+    def _evict_from(
+        self, nodes: Nodes, order: list[Member], *, packed: bool = False
+    ) -> GangDecision | None:
         with trial_plan(self._cluster, nodes, self._needed, packed=packed) as plan:
             evicting = RoomByEviction(self._cluster, plan)
-            plan.force(self._order, evicting)
+            plan.force(order, evicting)
             if not (evicting.preemptions and self._suffices(plan)):
                 return None
+            if len(self._members) <= _SMALL_GANG:
+                evicting.spare_needless([m for m in self._members if m.pod.uid in plan.assigned])
             return GangDecision(nodes=plan.assigned, preemptions=evicting.preemptions)
 
-    def _harm(self, plan: GangDecision) -> tuple[int, int, int]:
-        victims = plan.victims
-        broken = self._groups.broken_by(victims)
-        return len(broken), max((pod.priority for pod in victims), default=0), len(victims)
+    def _harm(self, plan: GangDecision) -> tuple[int, Loss, int]:
+        now, victims = self._members[0].profile.clock(), plan.victims
+        budgets = len(Budgets(self._cluster, now, strict=False).breaking(victims))
+        return budgets, Losses(self._cluster, self._groups).of(victims), len(victims)
 
     def _suffices(self, plan: GangPlan) -> bool:
         return not plan.short_by and not self._resources_lacking(plan.nodes)
@@ -231,16 +299,26 @@ class GangPlanner:
         if not (rest := untaken(self._group)):
             return None
         promised = self._promised.get(self._group.key[0], Counter())
-        pod, profile = placeholder(self._order[0], rest + promised)
-        diagnosis = profile.pre_filter(pod, self._cluster.nodes)
-        refusal = diagnosis.refusal
-        if refusal is None or refusal.reason == UNSCHEDULABLE or not refusal.final:
-            return None
         others = ", added to those of gangs that have just started" if promised else ""
+        summary = f"it is refused its minResources{others}"
+        decision = self._refusal(placeholder(self._order[0], rest + promised), summary)
+        # If evicting teammates might lift the refusal, the plan goes on to try that.
+        return (
+            decision
+            if decision and decision.diagnosis and not decision.diagnosis.curable().any()
+            else None
+        )
+
+    def _refusal(self, member: Member, summary: str) -> GangDecision | None:
+        pod, profile = member
+        diagnosis = profile.pre_filter(pod, self._cluster.nodes)
+        if (refusal := diagnosis.refusal) is None or refusal.reason == UNSCHEDULABLE:
+            return None
+        blame_holds(profile, pod, diagnosis)
         return GangDecision(
             refusal.reason,
-            f"Gang {self._group.name} cannot start: it is refused its minResources{others}",
-            _sentence(diagnosis),
+            f"Gang {self._group.name} cannot start: {summary}",
+            diagnosis=diagnosis,
             rejectors=diagnosis.rejectors(),
             retry_after=refusal.retry_after,
         )
@@ -252,47 +330,46 @@ class GangPlanner:
             return GangDecision(
                 UNSCHEDULABLE, f"{opening}: its minResources are short by {lacking}"
             )
-        unplaced = plan.left_out[-plan.short_by :]
-        blocker, diagnosis = self._blame(plan, unplaced)
-        refusal = diagnosis.refusal
-        remedy = find_remedy(blocker.profile, blocker.pod, diagnosis)
-        self._eviction_may_help |= not isinstance(remedy, NoRemedy)
-        shortfall = total_requests(pod for pod, _ in unplaced)
-        del shortfall["pods"]
-        message = (
-            f"{opening}: it is blocked by "
-            f"{blocker.pod.name}, and is short of room for {plan.short_by} of the "
-            f"{self._needed} pod(s) it needs"
-        )
-        plugins = (*plan.rejectors, *diagnosis.rejectors(), *blocker.profile.at["postFilter"])
+        left_out = [each for each in self._hardest_first if each.pod.uid not in plan.assigned]
+        unplaced = left_out[-plan.short_by :]
+        # A refusal that more nodes would not lift, such as a quota's, outranks a lack of room.
+        refused = self._first_refused(unplaced, plan.nodes)
+        (pod, profile), diagnosis = refused or (unplaced[0], plan.refusals[unplaced[0].pod.uid])
+        remedy, refusal = find_remedy(profile, pod, diagnosis), diagnosis.refusal
+        if isinstance(remedy, Preemption):
+            self._eviction_may_help, remedy = True, NoRemedy("")
+        blame_holds(profile, pod, diagnosis)
+        summary = f"{opening}: it is blocked by {pod.name}"
+        if not refused:
+            shortfall = total_requests(pod for pod, _ in unplaced)
+            del shortfall["pods"]
+            count = f"{plan.short_by} of the {self._needed} pod(s)"
+            summary += f", and is short of room for {count} it needs"
+            summary += f" ({amounts_text(shortfall)})" if shortfall else ""
         return GangDecision(
             refusal.reason if refusal else UNSCHEDULABLE,
-            f"{message} ({amounts_text(shortfall)})" if shortfall else message,
-            _sentence(diagnosis),
-            blocker=blocker.pod,
-            rejectors=tuple(dict.fromkeys(plugins)),
-            retry_after=soonest(
-                refusal.retry_after if refusal else None,
-                remedy.retry_after if isinstance(remedy, NoRemedy) else None,
-            ),
+            summary,
+            blocker=pod,
+            diagnosis=diagnosis,
+            note=remedy.note,
+            rejectors=tuple(dict.fromkeys((*plan.rejectors, *listeners(profile, diagnosis)))),
+            retry_after=soonest(refusal.retry_after if refusal else None, remedy.retry_after),
         )
 
-    def _blame(self, plan: GangPlan, unplaced: list[Member]) -> tuple[Member, Diagnosis]:
-        """A refusal that more nodes would not lift, such as a quota's, outranks a lack of room."""
+    def _first_refused(
+        self, members: list[Member], nodes: Nodes
+    ) -> tuple[Member, Diagnosis] | None:
+        """Supposing that each found a node."""
         with self._cluster.trial():
-            for member in unplaced if plan.nodes else ():
-                diagnosis = member.profile.pre_filter(member.pod, plan.nodes)
+            for member in members if nodes else ():
+                diagnosis = member.profile.pre_filter(member.pod, nodes)
                 if diagnosis.refusal and diagnosis.refusal.reason != UNSCHEDULABLE:
                     return member, diagnosis
-                self._cluster.place_on(member.pod, plan.nodes[0].name)
-        return unplaced[0], plan.refusals[unplaced[0].pod.uid]
+                self._cluster.place_on(member.pod, nodes[0].name)
+        return None
 
     def _naming(self, nodes: Nodes) -> str:
         key = self._spec.topology_key
         if not (key and nodes) or len(nodes) == len(self._cluster.nodes):
             return ""
         return f" within one {key} (the nearest is {nodes[0].labels[key]})"
-
-
-def _sentence(diagnosis: Diagnosis) -> str:
-    return f"{diagnosis.message().removesuffix('.')}."

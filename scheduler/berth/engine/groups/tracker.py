@@ -1,10 +1,19 @@
 """Follows gangs as their pods and PodGroups change. The rest of the engine calls only this."""
 
+import logging
+from functools import partial
+from operator import attrgetter
+from typing import cast
+
+from berth.cache.holds import NO_NODE
+from berth.engine.evictions import Evictions
 from berth.engine.groups.attempts import GangAttempts, keep_place
-from berth.engine.groups.decision import GangDecision, not_ready
-from berth.engine.groups.gang import UNREPORTED, Gang
+from berth.engine.groups.decision import GangDecision, not_ready, soonest
+from berth.engine.groups.departures import following_member, presume_finished
+from berth.engine.groups.gang import Gang
 from berth.engine.groups.holds import GangHolds
 from berth.engine.groups.min_resources import cannot_finish
+from berth.engine.groups.stranded import StrandedGangs
 from berth.engine.placements import Placements
 from berth.engine.preemption import Preemptions
 from berth.engine.queue.heap import Heap
@@ -18,6 +27,8 @@ from berth.model.groups import GroupSpec
 from berth.model.kinds import NODES, PODS
 from berth.model.pod import Pod
 
+log = logging.getLogger(__name__)
+
 
 class Gangs:
     """Changes only mark a gang for review, so that a burst of them costs one attempt."""
@@ -26,17 +37,28 @@ class Gangs:
         self,
         state: State,
         placements: Placements,
-        preemptions: Preemptions,
+        evictions: Evictions,
         profiles: dict[str, Profile],
         groups: Groups,
+        preemptions: Preemptions,
     ) -> None:
         self._state = state
-        self._preemptions = preemptions
+        self._evictions = evictions
         self._profiles = profiles
         self._groups = groups
         self._holds = GangHolds(state)
-        self._attempts = GangAttempts(state, placements, preemptions, self._holds, self._mark)
         self._by_key: dict[GroupKey, Gang] = {}
+        self._stranded = StrandedGangs(state, evictions, profiles)
+        self._attempts = GangAttempts(
+            state,
+            placements,
+            preemptions,
+            self._holds,
+            self._stranded,
+            self._by_key.values(),
+            self._mark,
+        )
+        self._holds_restored = False
         self._by_member: dict[str, Gang] = {}
         self._marked: dict[Gang, None] = {}
         self._alarms: Heap[Gang] = Heap()
@@ -51,8 +73,9 @@ class Gangs:
         gang = self._by_member.get(pod.uid)
         if gang is not None and found and gang.group.key[1] == found[1].name:
             before = self._standing(gang, pod.uid)
-            gang.group.remove(pod.uid)
-            gang.group.add(pod, found[1].settings)
+            with following_member(gang, pod.uid, self._state.clock()):
+                gang.group.remove(pod.uid)
+                gang.group.add(pod, found[1].settings)
             if self._standing(gang, pod.uid) != before:
                 self._mark(gang)
             return
@@ -63,9 +86,10 @@ class Gangs:
 
     def forget(self, uid: str) -> None:
         if gang := self._by_member.pop(uid, None):
-            gang.group.remove(uid)
+            with following_member(gang, uid, self._state.clock()):
+                gang.group.remove(uid)
             del self._groups.by_member[uid]
-            gang.reported.pop(uid, None)
+            gang.parked.pop(uid, None)
             gang.placed.discard(uid)
             self._mark(gang)
             if not gang.group.members:
@@ -73,6 +97,8 @@ class Gangs:
 
     def tick(self) -> None:
         """Catch up with what has changed. Call it before each pod is taken from the queue."""
+        if not self._holds_restored:
+            self.restore_holds()
         if not self._by_key:
             return
         for gang in list(self._attempts.starting):
@@ -109,13 +135,45 @@ class Gangs:
         gang = self._deciding_for(pod)
         return self._attempts.forecast(gang) if gang and self._is_ours(gang, pod) else None
 
-    def forget_reports(self) -> None:
+    def take_over(self) -> None:
         """Report on every member again, since earlier reports may not have been written."""
+        self._holds_restored = False
         for gang in self._by_key.values():
-            gang.reported, gang.unready = dict.fromkeys(gang.reported, UNREPORTED), ""
+            gang.unready = ""
+            self._mark(gang)
+
+    def restore_holds(self) -> None:
+        """Holds are in memory only, so before any pod is tried they are worked out again."""
+        self._holds_restored = True
+        for gang in self._by_key.values():
+            self._catch_up(gang)
+        for gang in sorted(self._by_key.values(), key=attrgetter("rank")):
+            if not (self._is_running(gang) or gang.starting):
+                try:
+                    self._attempts.restore_hold(gang)
+                except Exception:  # The gang's own attempt reports it.
+                    log.debug("Cannot restore the hold of gang %s", gang.group.name, exc_info=True)
+                self._update_holds(gang)
+
+    def _catch_up(self, gang: Gang) -> None:
+        """Bring up to date what follows from the members that the gang has now."""
+        group, entries = gang.group, self._state.queue.entries
+        if group.missing <= 0 or not group.placed_count:
+            group.broken_at = None
+        if group.missing > 0:
+            presume_finished(
+                gang, self._state.clock(), partial(self._is_ours, gang), self._state.cluster
+            )
+        if group.missing > 0 and len(group.able) + group.done >= group.minimum and group.members:
+            gang.arrival = min(
+                (entries[uid].arrival if uid in entries else (pod.created or gang.arrival[0], 0, 0))
+                for uid, pod in group.members.items()
+            )
 
     def _deciding_for(self, pod: Pod) -> Gang | None:
         gang = self._by_member.get(pod.uid)
+        if gang in self._marked:
+            self._catch_up(gang)
         return None if gang is None or self._is_running(gang) else gang
 
     def _is_running(self, gang: Gang) -> bool:
@@ -130,7 +188,7 @@ class Gangs:
         pod = group.members[uid]
         # Our own bindings were planned. Only a member bound from outside changes the plan.
         bound_by_others = bool(pod.node_name) and (
-            uid in gang.reported or not self._is_ours(gang, pod)
+            uid in gang.parked or not self._is_ours(gang, pod)
         )
         return (uid in group.able, uid in group.succeeded, bound_by_others, group.spec)
 
@@ -139,15 +197,16 @@ class Gangs:
         gang = self._by_key.get(key)
         if gang is None:
             group = self._groups.by_key[key] = Group(key, plugin, self._groups.placed)
-            gang = self._by_key[key] = Gang(group, self._state.clock(), pod.created, pod.priority)
-        gang.created = min(gang.created, pod.created)
+            gang = self._by_key[key] = Gang(group, pod.priority)
+        gang.arrival = min(gang.arrival, (pod.created or self._state.clock(), 0, 0))
         gang.priority = max(gang.priority, pod.priority)
         # Each profile has its own instance of the plugin, with its own arguments.
         own = gang.group.plugin_in(self._profiles.get(pod.scheduler_name))
         if own not in (None, gang.group.plugin):
             gang.group.plugin = own
             gang.group.reread_spec()
-        gang.group.add(pod, membership.settings)
+        with following_member(gang, pod.uid, self._state.clock()):
+            gang.group.add(pod, membership.settings)
         self._by_member[pod.uid], self._groups.by_member[pod.uid] = gang, gang.group
         self._mark(gang)
 
@@ -176,17 +235,42 @@ class Gangs:
                 gang.group.reread_spec()
                 if gang.group.spec != before:
                     self._mark(gang)
-        elif change.kind is PODS and (gang := self._by_member.get((change.new or change.old).uid)):
-            if change.new is not None:
-                gang.placed.add(change.new.uid)
-            elif change.old.uid in gang.placed:
-                self._note_loss(gang, change.old)
+        elif change.kind is PODS:
+            self._notice_pod(change.old, change.new)
+
+    def _notice_pod(self, old: Pod | None, new: Pod | None) -> None:
+        pod = cast(Pod, new or old)
+        for holder, holds in self._holds.held.items():
+            # A hold must go if the gang's quota has been taken, or its room will never come.
+            outranks = pod.priority > holder.priority or pod.scheduler_name not in self._profiles
+            takes_quota = old is None and outranks and pod.namespace == holder.group.key[0]
+            if takes_quota or (
+                pod.stuck and not {pod.node_name, NO_NODE}.isdisjoint(holds.values())
+            ):
+                self._mark(holder)
+        if (gang := self._by_member.get(pod.uid)) is None:
+            return
+        group, (by, _, cause) = gang.group, pod.disruption.partition(": ")
+        if group.missing <= 0:
+            group.broken_at = None
+        elif (
+            by in self._profiles
+            and (new is None or new.terminating)
+            and not (old and old.terminating)
+        ):
+            if group.broken_at is None:
+                group.broken_at, gang.broken_by = self._state.clock(), cause
+            self._mark(gang)
+        if new is not None:
+            gang.placed.add(pod.uid)
+        elif pod.uid in gang.placed:
+            self._note_loss(gang, pod)
 
     def _note_loss(self, gang: Gang, pod: Pod) -> None:
         gang.placed.remove(pod.uid)
         self._mark(gang)
         spec = gang.group.spec
-        preempted = pod.uid in self._preemptions.victims
+        preempted = pod.uid in self._evictions.victims
         if isinstance(spec, GroupSpec) and self._is_ours(gang, pod) and not preempted:
             gang.lost[pod.uid] = (pod, self._state.clock() + spec.timeout_seconds)
             # A standby never expires these, so their number needs a bound.
@@ -194,12 +278,19 @@ class Gangs:
                 del gang.lost[next(iter(gang.lost))]
 
     def _review(self, gang: Gang) -> None:
+        self._catch_up(gang)
         group = gang.group
-        unready = not_ready(group, len(group.able) + len(group.succeeded))
+        release_at = self._stranded.release_if_broken(gang)
+        unready = not_ready(group, len(group.able) + group.done)
         running = self._is_running(gang)
         if unready or running:
             gang.wanted, gang.blocked_since = [], None
         self._expire_losses(gang)
+        times = [release_at, *(until for _, until in gang.lost.values())]
+        if gang.unreplaced and gang.replacements_due > self._state.clock():
+            times.append(gang.replacements_due)
+        if (due := soonest(*times)) is not None:
+            self._alarms.push(gang, due)
         self._update_holds(gang)
         if self._holds.held and cannot_finish(group):
             self._wake_holders_beside(gang)
@@ -217,8 +308,6 @@ class Gangs:
         ]
         worth_keeping = group.missing > 0 and group.placed_count
         gang.lost = dict(kept[-group.missing :]) if worth_keeping else {}
-        if gang.lost:
-            self._alarms.push(gang, min(until for _, until in gang.lost.values()))
 
     def _update_holds(self, gang: Gang) -> None:
         was_holding = gang in self._holds.held
@@ -242,8 +331,8 @@ class Gangs:
 
     def _release_members(self, gang: Gang) -> None:
         """Members beyond the minimum are on their own."""
-        reported, gang.reported, gang.unready = gang.reported, {}, ""
-        for uid in reported:
+        parked, gang.parked, gang.unready = gang.parked, {}, ""
+        for uid in parked:
             if entry := self._state.queue.entries.get(uid):
                 self._state.queue.wake(entry, "GangChange")
 

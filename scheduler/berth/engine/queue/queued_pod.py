@@ -1,9 +1,11 @@
 """A pod that this scheduler has yet to see bound."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, Literal
 
+from berth.cache.holds import Hold
 from berth.framework.plugin import Plugin
 from berth.framework.profile import Profile
 from berth.model.pod import Pod
@@ -18,11 +20,13 @@ class QueuedPod:
     profile: Profile
     first_seen: float
     queued_at: float
-    """When the pod arrived or last failed. It orders pods of equal priority."""
+    """It orders pods of equal priority. It is the pod's creation time, or its gang's."""
+    version: int = 0
+    """Its resourceVersion when first seen, which orders the pods created in one second."""
     state: QueueState = "in flight"
     sort_key: Any = ()
     serial: int = field(default_factory=count().__next__)
-    """Settles ties in the order of arrival."""
+    """Settles the remaining ties in the order of arrival."""
     attempts: int = 0
     attempt_started: float = 0.0
     rejections: int = 0
@@ -32,10 +36,25 @@ class QueuedPod:
     """By reserve and permit plugins."""
     backoff_until: float = 0.0
     rejectors: tuple[Plugin, ...] = ()
-    """The plugins that objected in the last attempt."""
+    """The plugins that may wake it."""
+    objectors: tuple[str, ...] = ()
+    """The names of those that objected in the last attempt."""
+    holds: frozenset[tuple[str, str]] = frozenset()
+    """The reason and the owner of each hold that its last message named."""
+    reported: tuple[str, str, str] | None = None
+    """The reason, message and nomination that were last written."""
 
     follows_status: bool = True
     """Whether the pod's status says where it is nominated. Once we report, we know better."""
     room_taken: bool = False
     """Whether another scheduler has put a pod on the nominated node."""
     eviction_backoff: EvictionBackoff = field(default_factory=EvictionBackoff)
+
+    @property
+    def arrival(self) -> tuple[float, int, int]:
+        """Its place in the order of creation."""
+        return self.pod.created or self.first_seen, self.version, self.serial
+
+    def blame(self, plugins: Iterable[Plugin], holds: Iterable[Hold] = ()) -> None:
+        self.objectors = tuple(dict.fromkeys(plugin.name for plugin in plugins))
+        self.holds = frozenset((hold.reason, hold.owner) for hold in holds)

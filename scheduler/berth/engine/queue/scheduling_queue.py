@@ -67,10 +67,13 @@ class SchedulingQueue:
         if not self._active and self._backoff:
             self.arrivals["active", "PopFromBackoffQ"] += 1
         self._wake_overdue(now)
-        source = self._active or self._backoff
-        if not source:
+        if not self.has_ready_pods:
             return None
-        entry = source.first()
+        entry = (self._active or self._backoff).first()
+        # Among waiting pods of one priority, having failed more often does not cost one its turn.
+        if entry.rejections and self._backoff and self._backoff.first_key() < entry.sort_key:
+            earlier = self._backoff.first()
+            entry = earlier if earlier.pod.priority == entry.pod.priority else entry
         self._leave(entry)
         return entry
 
@@ -124,9 +127,6 @@ class SchedulingQueue:
         settings, now = self._settings, self._clock()
         initial, most = settings.initial_backoff_seconds, settings.max_backoff_seconds
         entry.backoff_until = now + doubled(initial, failures - 1, most)
-        # A pod that was tried for its look-alikes must not fall behind them for having failed.
-        if not self.unschedulable.is_representative(entry):
-            entry.queued_at = now
 
     def _wait(
         self,
@@ -139,6 +139,8 @@ class SchedulingQueue:
         self._leave(entry)
         self._enter(entry, state, "ScheduleAttemptFailure" if state != "gated" else "PreEnqueue")
         entry.rejectors = rejectors
+        if state == "gated":
+            entry.objectors = (rejectors[0].name,)
         self._overdue.push(entry, self._clock() + _OVERDUE_SECONDS)
         if retry_after is not None:
             self._alarms.push(entry, self._clock() + retry_after)
@@ -161,7 +163,7 @@ class SchedulingQueue:
                     return
             [order] = profile.at["queueSort"]
             key = profile.call("queueSort", order, order.sort_key, pod, entry.queued_at)
-            entry.sort_key = (key, entry.serial)
+            entry.sort_key = (key, entry.version, entry.serial)
         except PluginError as error:
             self._on_error(entry, str(error))
             return

@@ -59,10 +59,10 @@ class UnschedulablePods:
         group.sort_key, self._in_order = group.members.first_key(), None
         self._group_of[entry] = group
 
-    def is_representative(self, entry: QueuedPod) -> bool:
-        """Whether the entry is being tried on behalf of others."""
+    def alike(self, entry: QueuedPod) -> list[QueuedPod]:
+        """The pods that wait with this one, and would have been told the same."""
         group = self._group_of.get(entry)
-        return group is not None and group.representative is entry and bool(group.members)
+        return [each for each in group.members if each is not entry] if group else []
 
     def dismiss(self, entry: QueuedPod) -> None:
         """Take a pod out of its group. If it was the representative, the next pod is woken."""

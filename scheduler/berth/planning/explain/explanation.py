@@ -34,7 +34,7 @@ _NEAR_MISSES = 4
 def explain(
     engine: OfflineScheduler, subject: Subject, unreadable: Sequence[Kind[Any]] = ()
 ) -> Explanation:
-    """The cluster is left as it was, but plugins that cannot be evaluated stay switched off."""
+    """It restores the gangs' holds, and plugins that cannot be evaluated stay switched off."""
     pod = subject.pod
     if pod.unreadable:
         raise InputError(f"Cannot read pod {pod.key}: {pod.unreadable}.")
@@ -45,6 +45,7 @@ def explain(
             *leave_out_blind(profile, pod, unreadable),
             *unrun_parts(profile),
         ]
+        engine.gangs.restore_holds()
         with engine.cluster.trial():
             unit = unit_of(engine, pod)
             _lift(engine, pod)
@@ -90,10 +91,12 @@ def _answer(unit: SinglePod, subject: Subject, node: str | None) -> Explanation:
         )
         stuck = node is None and answer.state != "finished"
         ideas = candidates(verdict, found) if stuck else []
+    remarks: list[str] = []
     if stuck:
-        answer.message, answer.preemption = predict(unit, pod)
+        told = predict(unit, pod)
+        answer.message, answer.preemption, remarks = told.message, told.plan, told.notes
         answer.suggestions = suggest(unit, subject, ideas)
-    answer.notes = list(_notes(unit, subject.pod, answer))
+    answer.notes = list(_notes(unit, subject.pod, answer, remarks))
     return answer
 
 
@@ -105,10 +108,13 @@ def _state(subject: Subject) -> State:
 
 
 def _objections(unit: SinglePod, verdict: Verdict) -> Iterator[Objection]:
+    refusals, codes = verdict.refusals, set()
     if isinstance(unit, WholeGang) and not unit.decision.starts:
         yield Objection(plugin=unit.plugin.name, message=unit.decision.summary, facts=[])
-    codes = set()
-    for plugin, refusal in verdict.refusals.items():
+        # The gang's own refusal has the figures for all of its members.
+        if (whole := unit.decision.diagnosis) and whole.refusal and unit.decision.is_refused:
+            refusals = refusals | {whole.rejectors()[0]: whole.refusal}
+    for plugin, refusal in refusals.items():
         if not (refusal.code and refusal.code in codes):
             yield Objection(plugin=plugin.name, message=refusal.message, facts=[*refusal.evidence])
         codes.add(refusal.code)
@@ -163,13 +169,14 @@ def _scores(verdict: Verdict) -> dict[str, tuple[int, dict[str, int]]]:
     }
 
 
-def _notes(unit: SinglePod, pod: Pod, answer: Explanation) -> Iterator[str]:
+def _notes(unit: SinglePod, pod: Pod, answer: Explanation, remarks: list[str]) -> Iterator[str]:
     if isinstance(unit, WholeGang):
         if unit.size > 1:
             yield f"Nodes are shown as they would be with the rest of gang {unit.name} placed."
         blocker = unit.decision.blocker
         if blocker and blocker.uid not in {each.uid for each in unit.alike}:
             yield f"Another member is in the way. See `berth explain {blocker.key}`."
+    yield from remarks
     if pod.terminating:
         yield "It is being deleted."
     elif answer.state == "unapplied" and pod.node_name:

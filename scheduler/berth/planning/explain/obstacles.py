@@ -11,6 +11,7 @@ import numpy as np
 
 from berth.framework.diagnosis import Diagnosis, Finding
 from berth.framework.explaining import Detail, Fix, Obstacle, Spec
+from berth.framework.held_room import HELD
 from berth.framework.plugin import Plugin
 from berth.framework.profile import Profile
 from berth.framework.verdicts import Rejection
@@ -81,6 +82,13 @@ class NodeObstacles:
         self, plugin: Plugin, pod: Pod, rejection: Rejection
     ) -> Iterator[tuple[Obstacle, list[int]]]:
         """Whatever the plugin does not account for keeps the words of its rejection."""
+        if rejection.code == HELD:
+            held = Detail(f"has room that is held for {rejection.evidence}", 1)
+            yield (
+                Obstacle(f"Held for {rejection.evidence}", lambda _: held),
+                np.flatnonzero(rejection.nodes).tolist(),
+            )
+            return
         rest, plain = rejection.nodes.copy(), Detail(rejection.reason.removeprefix("node(s) "))
         for obstacle in self._call(
             plugin, lambda: [*plugin.explain_rejection(pod, self.nodes, rejection)]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from berth.cache.nodes import Nodes
 from berth.framework.diagnosis import Diagnosis
+from berth.framework.held_room import blame_holds
 from berth.framework.plugin import Plugin
 from berth.framework.profile import Profile, Ranking, outside_of
 from berth.framework.verdicts import Refusal
@@ -44,6 +45,8 @@ def judge(profile: Profile, pod: Pod, nodes: Nodes) -> Verdict:
             diagnosis.adopt(
                 int(nodes.rows[at]), profile.check(pod, nodes.only(at), filters).findings
             )
+    if not (refusals or diagnosis.fitting.any()):
+        blame_holds(profile, pod, diagnosis)
     return Verdict(refusals, diagnosis, ranking)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from berth.model.kinds import PODS, REPLICA_SETS
 from berth.model.meta import Labels, OwnerReference
+from berth.model.pod import HASH_LABEL, WorkloadKey
 from berth.model.pod_object import PodObject
 from berth.planning.manifests.claims import add_ephemeral_claims
 from berth.planning.manifests.defaults import with_label_keys
@@ -14,11 +15,6 @@ from berth.planning.manifests.schema import Workload, WrittenPod, WrittenSpec
 
 MAX_PODS = 300_000
 """Twice what Kubernetes supports in one cluster."""
-
-HASH_LABEL = "pod-template-hash"
-
-WorkloadKey = tuple[str, str, str]
-"""Kind, namespace and name."""
 
 
 def add_pod(

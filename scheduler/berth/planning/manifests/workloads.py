@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from berth.model.kinds import NODES, PODS, REPLICA_SETS
 from berth.model.meta import Kind, ObjectMeta, OwnerReference
+from berth.model.pod import HASH_LABEL
 from berth.model.pod_object import PodObject
 from berth.model.pod_parsing import parse_pod
 from berth.model.selectors import LabelSelector
@@ -21,13 +22,7 @@ from berth.planning.manifests.claims import with_stateful_claims
 from berth.planning.manifests.daemons import DaemonController
 from berth.planning.manifests.defaults import with_defaults
 from berth.planning.manifests.draft import Draft, owned_by
-from berth.planning.manifests.pods import (
-    HASH_LABEL,
-    active,
-    add_pod,
-    check_room,
-    pods_by_workload,
-)
+from berth.planning.manifests.pods import active, add_pod, check_room, pods_by_workload
 from berth.planning.manifests.reading import within
 from berth.planning.manifests.schema import (
     DAEMON_SETS,

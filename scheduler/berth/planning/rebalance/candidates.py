@@ -8,8 +8,7 @@ from berth.cache.arrays import Ints
 from berth.cache.nodes import Nodes
 from berth.engine.scheduler import Scheduler
 from berth.framework.profile import Profile
-from berth.model.pod import Pod
-from berth.planning.manifests.pods import WorkloadKey
+from berth.model.pod import Pod, WorkloadKey
 from berth.planning.rebalance.costs import ask
 from berth.planning.rebalance.load import overloaded_by, overloaded_rows
 from berth.planning.rebalance.policy import Policy, Reason, reason_of

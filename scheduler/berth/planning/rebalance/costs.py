@@ -18,10 +18,10 @@ from berth.cache.nodes import all_of
 from berth.framework.explaining import Violation
 from berth.framework.plugin import Plugin
 from berth.framework.profile import Profile
-from berth.model.pod import Pod
+from berth.model.pod import Pod, workload_key
 from berth.planning.rebalance.load import Direction, fullness_with, overloaded_by
 from berth.planning.rebalance.policy import Reason, reason_of
-from berth.planning.rebalance.workloads import Workloads, workload_key
+from berth.planning.rebalance.workloads import Workloads
 
 
 class Severity(IntEnum):

@@ -9,14 +9,13 @@ from itertools import chain
 import numpy as np
 
 from berth.framework.verdicts import PluginError
-from berth.model.pod import Pod
-from berth.planning.manifests.pods import WorkloadKey
+from berth.model.pod import Pod, WorkloadKey, workload_key
 from berth.planning.rebalance.candidates import candidates
 from berth.planning.rebalance.evaluator import Evaluator, Move, Stay
 from berth.planning.rebalance.load import Direction, utilisation
 from berth.planning.rebalance.policy import Reason
 from berth.planning.rebalance.protections import Protections
-from berth.planning.rebalance.workloads import Workloads, workload_key
+from berth.planning.rebalance.workloads import Workloads
 
 _CAPPED = Stay("the pass has reached a cap on moves")
 _MOVED_ONCE = Stay("it is already being moved in this pass")

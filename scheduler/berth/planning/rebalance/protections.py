@@ -3,10 +3,9 @@
 from functools import partial
 
 from berth.engine.scheduler import Scheduler
-from berth.model.pod import Pod
-from berth.planning.manifests.pods import WorkloadKey
+from berth.model.pod import Pod, WorkloadKey, workload_key
 from berth.planning.rebalance.policy import Inclusion, Policy
-from berth.planning.rebalance.workloads import Workloads, workload_key
+from berth.planning.rebalance.workloads import Workloads
 from berth.preemption.eviction import why_over_budget, why_pinned
 
 _REVISION = "controller-revision-hash"

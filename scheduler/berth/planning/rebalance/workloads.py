@@ -5,18 +5,7 @@ from collections.abc import Iterator
 from berth.cache.cluster import ClusterCache
 from berth.cache.index import Index
 from berth.cache.node_counts import NodeCounts
-from berth.model.pod import Pod
-from berth.planning.manifests.pods import HASH_LABEL, WorkloadKey
-
-
-def workload_key(pod: Pod) -> WorkloadKey | None:
-    """The ReplicaSets of one Deployment are one workload."""
-    if pod.owner is None:
-        return None
-    kind, name = pod.owner.kind, pod.owner.name
-    if kind == "ReplicaSet" and name.endswith(suffix := f"-{pod.labels.get(HASH_LABEL)}"):
-        kind, name = "Deployment", name.removesuffix(suffix)
-    return kind, pod.namespace, name
+from berth.model.pod import Pod, WorkloadKey, workload_key
 
 
 def _keys(pod: Pod) -> list[tuple[WorkloadKey | None, bool]]:

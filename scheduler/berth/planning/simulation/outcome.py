@@ -126,7 +126,7 @@ class _Run:
                     outcome.unplaced += not victim.belongs_to_node
             case Report(pod=pod, message=message, nominated_node=node):
                 self._messages[pod.uid] = message
-                for leaving in [p for p in outcome.cluster.pods_on(node) if p.terminating]:
+                for leaving in [p for p in outcome.cluster.pods_on(node) if p.leaving]:
                     handlers.remove_pod(leaving.uid)
                 self._refusals[pod.uid] += 1
                 if self._refusals[pod.uid] == _MOST_FUTILE_ATTEMPTS:

@@ -33,6 +33,7 @@ class Coscheduling(Plugin):
 
     class Args(Arguments, frozen=True):
         starvation_wait_seconds: float = 60
+        evict_stranded_gangs: bool = True
 
         def __post_init__(self) -> None:
             if not self.starvation_wait_seconds >= 0:
@@ -70,8 +71,8 @@ class Coscheduling(Plugin):
         except ValueError as error:
             raise ValueError(f"in its PodGroup's minResources, {error}") from error
         timeout = max(spec.schedule_timeout_seconds, 0) or DEFAULT_TIMEOUT_SECONDS
-        wait = self.args.starvation_wait_seconds
-        return GroupSpec(max(spec.min_member, 1), amounts, timeout, key or "", wait)
+        policy = self.args.starvation_wait_seconds, self.args.evict_stranded_gangs
+        return GroupSpec(max(spec.min_member, 1), amounts, timeout, key or "", *policy)
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Rejection]:
         group = self.context.group(pod)

@@ -1,6 +1,7 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from cachetools import LRUCache
@@ -55,19 +56,20 @@ class CapacityScheduling(Plugin):
             return None
         if quota.problem:
             return Refusal(f"ElasticQuota {quota.name} is invalid: {quota.problem}", QUOTA_INVALID)
-        staying = self.teams.staying(pod.namespace, against=pod)
-        used = staying + self.teams.leaving(pod.namespace)
-        if not (excess := _past_max(quota, pod, used)):
+        teams, namespace = self.teams, pod.namespace
+        used, held = teams.used(namespace), teams.held_against(pod)
+        if not (excess := _past_max(quota, pod, used + held)):
             return None
         # If pods that are already leaving will free enough, there is only a wait.
-        evicting_helps = self.teams.has_pods_below(pod.namespace, pod.priority) and _past_max(
-            quota, pod, staying
+        lasting = used + held - teams.total("leaving", namespace)
+        evicting_helps = teams.has_pods_below(namespace, pod.priority) and _past_max(
+            quota, pod, lasting
         )
         figures = "; ".join(
-            f"{resource}: {format_amount(resource, pod.demand[resource])} requested, "
-            f"{format_amount(resource, used[resource])} used, "
-            f"max {format_amount(resource, quota.max[resource])}"
-            for resource in excess
+            f"{r}: {format_amount(r, pod.demand[r])} requested, {format_amount(r, used[r])} used, "
+            + (f"{format_amount(r, held[r])} held, " if held[r] else "")
+            + f"max {format_amount(r, quota.max[r])}"
+            for r in excess
         )
         message = f"ElasticQuota {quota.name} would be exceeded ({figures})"
         return Refusal(message, QUOTA_EXCEEDED, final=not evicting_helps)
@@ -82,7 +84,11 @@ class CapacityScheduling(Plugin):
         for node_name, holders in by_node.items():
             if (at := nodes.position(node_name)) is not None and fitting[at]:
                 self._in_the_way.update((holder.uid, True) for holder in holders)
-                kept[at] = not self.context.fitting(pod, nodes.only(at), holders)[0]
+                # A teammate that borrows would make a borrower of the nominee too.
+                undermines = self._over_min(pod) and any(
+                    h.namespace == pod.namespace for h in holders
+                )
+                kept[at] = undermines or not self.context.fitting(pod, nodes.only(at), holders)[0]
         yield Rejection("node(s) had room kept for a team's guaranteed quota", kept)
 
     def victim_rule(self, pod: Pod) -> Guarantees | None:
@@ -97,7 +103,11 @@ class CapacityScheduling(Plugin):
         return Borrowers(self.teams, pod, nodes).narrow(placed, nodes, resource, SYSTEM_PRIORITY)
 
     def post_filter(self, pod: Pod, diagnosis: Diagnosis) -> Preemption | NoRemedy | None:
-        if diagnosis.refusal is not None or not (self._may_reclaim(pod) and self._covers_gang(pod)):
+        if diagnosis.refusal is not None or not pod.may_preempt:
+            return None
+        if over := self._over_min(pod):
+            return NoRemedy("", note=f"It cannot reclaim: {pod.namespace} would use {over}.")
+        if not self._may_reclaim(pod):
             return None
         safety = self._safety()
 
@@ -125,7 +135,7 @@ class CapacityScheduling(Plugin):
                 candidates=safety.min_candidate_nodes_absolute,
             )
         if isinstance(found, Preemption):
-            return found
+            return replace(found, describe=partial(self._reclaimed, pod))
         message = found.evidence and f"reclaim: {found.evidence}"
         return NoRemedy(message, found.keep_nomination, found.retry_after)
 
@@ -147,7 +157,7 @@ class CapacityScheduling(Plugin):
 
     def _wakes_for_pod(self, change: Change) -> Wakes:
         other: Pod = change.new or change.old
-        frees = change.new is None or change.alters_pod("terminating")
+        frees = change.new is None or any(map(change.alters_pod, ("terminating", "stuck")))
         resized = change.alters_pod("requests")
         adds = resized or change.old is None
         quota = self._quotas.get(other.namespace)
@@ -173,6 +183,9 @@ class CapacityScheduling(Plugin):
                 and self.teams.has_pods_below(other.namespace, pod.priority)
             ):
                 return True
+            # A pod that is leaving has lost the protection of its team's min.
+            if quota and frees and pod.may_preempt and other.priority < pod.priority:
+                return True
             return self._may_reclaim(pod)
 
         return may_help
@@ -184,18 +197,35 @@ class CapacityScheduling(Plugin):
         usage = plus(self.teams.staying(pod.namespace), [pod, *self._other_holders(pod)])
         return guaranteed(quota, pod.demand, usage)
 
-    def _covers_gang(self, pod: Pod) -> bool:
-        """Min must cover a gang's whole minimum, or its victims could reclaim from it in turn."""
-        group = self.context.group(pod)
-        if group is None or group.missing <= 1:
-            return True
-        quota = self._quotas[pod.namespace]
-        to_come = [each for each in group.pending() if each.uid != pod.uid]
+    def _over_min(self, pod: Pod) -> str:
+        """By how much the pod would take its team past min, in words. Empty if it would not.
+
+        The rest of a gang's minimum counts too, or its victims could reclaim from it in turn.
+        """
+        if (quota := self._quotas.get(pod.namespace)) is None:
+            return ""
         usage = plus(self.teams.staying(pod.namespace), [pod, *self._other_holders(pod)])
-        for resource in quota.min:
-            amounts = [each.amount(resource) for each in to_come]
-            usage[resource] += sum(heapq.nlargest(group.missing - 1, amounts))
-        return guaranteed(quota, pod.demand, usage)
+        if (group := self.context.group(pod)) and group.missing > 1:
+            to_come = [each for each in group.pending() if each.uid != pod.uid]
+            for resource in quota.min:
+                amounts = [each.amount(resource) for each in to_come]
+                usage[resource] += sum(heapq.nlargest(group.missing - 1, amounts))
+        return "; ".join(
+            f"{format_amount(r, usage[r])} {r}, {format_amount(r, usage[r] - least)} over its min "
+            f"of {format_amount(r, least)}"
+            for r, least in quota.min.items()
+            if pod.amount(r) and usage[r] > least
+        )
+
+    def _reclaimed(self, pod: Pod, job: str, victim: Pod) -> str:
+        used, least = self.teams.staying(victim.namespace), self._quotas[victim.namespace].min
+        owed = (r for r in self._quotas[pod.namespace].min if pod.amount(r) and victim.amount(r))
+        figures = "; ".join(
+            f"{format_amount(r, used[r])} {r}, min {format_amount(r, least.get(r, 0))}"
+            for r in owed
+            if used[r] > least.get(r, 0)
+        )
+        return f"Reclaimed for {job}: {victim.namespace} used {figures}"
 
     def _guaranteed_holders_below(self, pod: Pod) -> dict[str, list[Pod]]:
         """By node, the guaranteed holders that `pod` would displace by priority alone."""
@@ -216,7 +246,7 @@ class CapacityScheduling(Plugin):
         return [p for p in self._nominees() if p.namespace == pod.namespace and p.uid != pod.uid]
 
     def _nominees(self) -> list[Pod]:
-        """Room held for a waiting gang is no promise, so it is neither charged nor guaranteed."""
+        """Room held for a waiting gang is no promise, so min does not guarantee it."""
         return [hold.pod for hold in self.context.holds() if hold.is_nomination]
 
     def _safety(self) -> DefaultPreemption.Args:

@@ -80,13 +80,32 @@ class Guarantees(_QuotaRule):
 
     def protected(self, pods: Sequence[Pod]) -> set[str]:
         namespace = self._pod.namespace
-        if self._guaranteed_in_place_of(
-            [p for p in pods if p.namespace == namespace and not p.terminating]
-        ):
+        teammates = [pod for pod in pods if pod.namespace == namespace and not pod.terminating]
+        if self._guaranteed_in_place_of(teammates):
             pods = [pod for pod in pods if pod.namespace != namespace]
-        return self._beyond_borrowing(
+        return self._last_covered(teammates) | self._beyond_borrowing(
             pods, lambda quota, pod, usage: not guaranteed(quota, pod.demand, usage)
         )
+
+    def _last_covered(self, teammates: list[Pod]) -> set[str]:
+        """The last pod that min would cover, were it the team's only one on the node.
+
+        Without it another team could take the whole node, its replacement would reclaim that,
+        the larger teammates would move in beside it, and so on without end.
+        """
+        namespace = self._pod.namespace
+        if not teammates or (quota := self._quotas.get(namespace)) is None:
+            return set()
+        on_node = self._teams.context.pods_on(teammates[0].node_name)
+        here = [pod for pod in on_node if pod.namespace == namespace and not pod.terminating]
+        elsewhere = self._teams.staying(namespace) - plus({}, here)
+        covered = {
+            pod.uid
+            for pod in (self._pod, *here)
+            if guaranteed(quota, pod.demand, plus(elsewhere, [pod]))
+        }
+        going = [pod.uid for pod in teammates if pod.uid in covered]
+        return set(going[:1]) if len(going) == len(covered) else set()
 
     def _guaranteed_in_place_of(self, teammates: list[Pod]) -> bool:
         """Only then may the pod evict them. Otherwise their replacements could reclaim its room."""

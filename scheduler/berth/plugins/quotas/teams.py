@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from operator import itemgetter
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from berth import Context, Index, Ints, Nodes, Pod
 from berth.model.kinds import ELASTIC_QUOTAS
@@ -14,8 +14,8 @@ from berth.model.quotas import ElasticQuota, Quota, parse_quota
 class Use(NamedTuple):
     """What one namespace's pods request of one resource."""
 
-    view: Literal["staying", "leaving", "by priority"]
-    """The last has a key for each priority and each set of resources that pods request."""
+    view: str
+    """One of "staying", "leaving", "stuck" or "by priority"; the last is by kind of pod too."""
     namespace: str
     resource: str
     priority: int = 0
@@ -24,8 +24,10 @@ class Use(NamedTuple):
 
 def _uses(pod: Pod) -> dict[Use, int]:
     namespace, demand = pod.namespace, pod.demand
-    view: Literal["staying", "leaving"] = "leaving" if pod.terminating else "staying"
+    view = "stuck" if pod.stuck else "leaving" if pod.terminating else "staying"
     uses = {Use(view, namespace, resource): amount for resource, amount in demand.items()}
+    if pod.stuck:
+        return uses
     owner, resources = ("", ()) if pod.terminating else (namespace, tuple(demand))
     return uses | {
         Use("by priority", owner, r, pod.priority, resources): n for r, n in demand.items()
@@ -43,19 +45,25 @@ class Teams:
         self._objects: dict[str, dict[str, ElasticQuota]] = defaultdict(dict)
         context.subscribe(ELASTIC_QUOTAS, self._quota_changed)
 
-    def staying(self, namespace: str, against: Pod | None = None) -> Counter[str]:
-        """Its use without terminating pods. `against` adds the nominees that it must allow for."""
-        uses = self.usage.keys(("staying", namespace))
-        if against is not None:
-            uses += (Use("staying", namespace, resource) for resource in against.demand)
-        return Counter({use.resource: self.usage.total(use, against) for use in uses})
-
-    def leaving(self, namespace: str) -> Counter[str]:
-        uses = self.usage.keys(("leaving", namespace))
-        return Counter({use.resource: self.usage.total(use) for use in uses})
+    def staying(self, namespace: str) -> Counter[str]:
+        """Its use without terminating pods."""
+        return self.total("staying", namespace)
 
     def used(self, namespace: str) -> Counter[str]:
-        return self.staying(namespace) + self.leaving(namespace)
+        return (
+            self.staying(namespace)
+            + self.total("leaving", namespace)
+            + self.total("stuck", namespace)
+        )
+
+    def held_against(self, pod: Pod) -> Counter[str]:
+        """What is held for the pod's teammates, of the resources that it requests."""
+        uses = (Use("staying", pod.namespace, resource) for resource in pod.demand)
+        return Counter({u.resource: self.usage.total(u, pod) - self.usage.total(u) for u in uses})
+
+    def total(self, view: str, namespace: str) -> Counter[str]:
+        uses = self.usage.keys((view, namespace))
+        return Counter({use.resource: self.usage.total(use) for use in uses})
 
     def by_priority(self, namespace: str) -> list[Use]:
         """The empty name stands for the terminating pods of all namespaces."""

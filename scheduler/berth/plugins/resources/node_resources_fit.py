@@ -79,7 +79,9 @@ class NodeResourcesFit(Plugin):
         context = self.context
         node = context.node(node_name)
         staying = [p for p in context.pods_on(node_name) if not evicting or p.priority >= priority]
-        staying += [hold.pod for hold in context.holds(node_name) if hold.pod.priority >= priority]
+        # Other holds are left out, so that a pod is woken to learn that one is in its way.
+        nominees = (hold.pod for hold in context.holds(node_name) if hold.is_nomination)
+        staying += [pod for pod in nominees if pod.priority >= priority]
         return {
             resource: amount - sum(pod.amount(resource) for pod in staying)
             for resource, amount in (node.allocatable.items() if node else ())

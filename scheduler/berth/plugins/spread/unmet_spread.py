@@ -7,11 +7,10 @@ import msgspec
 import numpy as np
 
 from berth import Context, Detail, Fix, Nodes, Obstacle, Pod, Spec
+from berth.model.pod import HASH_LABEL
 from berth.model.topology import SpreadConstraint
 from berth.model.wording import counted, domain_name, pods_text, some
 from berth.plugins.spread.skew import Skew, SpreadRule
-
-_TEMPLATE_HASH = "pod-template-hash"
 
 
 def missing_label(rule: SpreadRule, defaults: list[SpreadConstraint]) -> Obstacle:
@@ -99,9 +98,9 @@ def _written(spec: Spec, key: str, policy: str, defaults: list[SpreadConstraint]
 def _as_manifest(constraint: SpreadConstraint) -> Spec:
     requirements = constraint.selector.requirements
     # The hash changes with the very edit, so the constraint must take it from the pod.
-    fixed = [each for each in requirements if each.key != _TEMPLATE_HASH]
+    fixed = [each for each in requirements if each.key != HASH_LABEL]
     optional = {
-        "matchLabelKeys": len(fixed) < len(requirements) and [_TEMPLATE_HASH],
+        "matchLabelKeys": len(fixed) < len(requirements) and [HASH_LABEL],
         "minDomains": constraint.min_domains > 1 and constraint.min_domains,
         "nodeAffinityPolicy": not constraint.honor_affinity and "Ignore",
         "nodeTaintsPolicy": constraint.honor_taints and "Honor",

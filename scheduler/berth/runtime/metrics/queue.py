@@ -7,11 +7,10 @@ from prometheus_client import Metric
 
 from berth.engine.queue.queued_pod import QueuedPod, QueueState
 from berth.engine.scheduler import Scheduler
-from berth.framework.plugin import Plugin
-from berth.framework.profile import Profile
 from berth.runtime.metrics.series import counter, gauge
 
 _QUEUES: tuple[QueueState, ...] = ("active", "backoff", "unschedulable", "gated")
+_MOST_OWNERS = 50
 
 
 class QueueCollector:
@@ -44,6 +43,7 @@ class QueueCollector:
         )
         yield self._ages(by_state)
         yield _blocked([*by_state["unschedulable"], *by_state["gated"]])
+        yield _behind_holds(by_state["unschedulable"])
 
     def _arrivals(self, leading: bool) -> Metric:
         arrivals = self._scheduler.arrivals
@@ -71,19 +71,14 @@ class QueueCollector:
 
 
 def _blocked(entries: Collection[QueuedPod]) -> Metric:
-    alike = Counter((e.profile, e.rejectors, bool(e.pod.unreadable)) for e in entries)
-    pods: Counter[tuple[str, ...]] = Counter()
-    for (profile, rejectors, unreadable), count in alike.items():
-        for plugin in [profile.guard.name] if unreadable else _objectors(profile, rejectors):
-            pods[profile.name, plugin] += count
+    pods = Counter[tuple[str, ...]]((e.profile.name, name) for e in entries for name in e.objectors)
     text = "Unschedulable or gated pods that a plugin objected to. A pod can count for several."
     return gauge("berth_blocked_pods", text, ["profile", "plugin"], pods)
 
 
-def _objectors(profile: Profile, rejectors: tuple[Plugin, ...]) -> list[str]:
-    if not rejectors:
-        # A gang's rejectors are stored on one member, so count the others under the gang plugin.
-        return [plugin.name for plugin in profile.at["group"][:1]]
-    # Skip the trailing postFilter plugins: they are listed to wake the pod, and did not reject it.
-    first, *others = rejectors
-    return [first.name, *(each.name for each in others if each not in profile.at["postFilter"])]
+def _behind_holds(entries: Collection[QueuedPod]) -> Metric:
+    pods = Counter[tuple[str, ...]](hold for entry in entries for hold in entry.holds)
+    text = "Unschedulable pods that could use room which is held, by the hold's kind and owner."
+    return gauge(
+        "berth_pods_behind_holds", text, ["hold", "owner"], dict(pods.most_common(_MOST_OWNERS))
+    )

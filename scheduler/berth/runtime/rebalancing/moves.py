@@ -11,10 +11,10 @@ from berth.kube.errors import ApiError, ConflictError, NotFoundError
 from berth.kube.events import EventRecorder, EventTemplate
 from berth.kube.pods import POD
 from berth.kube.writer import Rank, Writer
-from berth.model.pod import Pod
+from berth.model.pod import Pod, workload_key
 from berth.planning.rebalance.evaluator import Evaluator, Move, Stay
 from berth.planning.rebalance.protections import Protections
-from berth.planning.rebalance.workloads import Workloads, workload_key
+from berth.planning.rebalance.workloads import Workloads
 from berth.preemption.eviction import NO_BUDGET
 from berth.runtime.informers import Informers
 

@@ -8,11 +8,10 @@ from cachetools import TTLCache
 from berth.engine.scheduler import Scheduler
 from berth.kube.errors import NotLeadingError
 from berth.kube.writer import Writer
-from berth.planning.manifests.pods import WorkloadKey
+from berth.model.pod import WorkloadKey, workload_key
 from berth.planning.rebalance.evaluator import Evaluator, start_indexes
 from berth.planning.rebalance.planner import MovePlanner
 from berth.planning.rebalance.policy import Rebalancing
-from berth.planning.rebalance.workloads import workload_key
 from berth.runtime.dispatcher import Dispatcher
 from berth.runtime.metrics import Metrics
 from berth.runtime.rebalancing.moves import MoveOutcome, Mover, Result

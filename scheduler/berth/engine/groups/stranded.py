@@ -1,0 +1,110 @@
+"""Evicts what is left of a gang that cannot run, so that it does not sit on its nodes."""
+
+from collections.abc import Iterable
+from itertools import groupby
+from operator import attrgetter
+
+from berth.engine.evictions import Evictions
+from berth.engine.groups.gang import Gang
+from berth.engine.groups.planner import GangPlanner
+from berth.engine.queue.queued_pod import QueuedPod
+from berth.engine.state import State
+from berth.framework.profile import Profile
+from berth.model.groups import GroupSpec
+from berth.model.pod import Pod
+from berth.preemption.budgets import STATUS_LAG_SECONDS, Budgets
+from berth.preemption.eviction import VictimRules
+
+_RIVALS_TRIED = 16
+
+
+class StrandedGangs:
+    """It evicts only this scheduler's pods, and only as far as their budgets allow."""
+
+    def __init__(self, state: State, evictions: Evictions, profiles: dict[str, Profile]) -> None:
+        self._state = state
+        self._evictions = evictions
+        self._profiles = profiles
+
+    def release_if_broken(self, gang: Gang) -> float | None:
+        """Returns when to ask again."""
+        group, now = gang.group, self._state.clock()
+        if group.broken_at is None or not self._is_evictable(gang):
+            return None
+        due = max(group.broken_at + gang.spec.timeout_seconds, gang.release_after)
+        if now < due:
+            return due
+        gang.release_after = now + STATUS_LAG_SECONDS
+        # With nominations, it is only waiting for victims of its own.
+        if not any(map(self._state.cluster.holds.node_of, group.able)):
+            ours = [pod for pod in group.placed() if pod.scheduler_name in self._profiles]
+            protected = self._budgets().breaking(ours)
+            cause = (
+                f"Released: gang {group.name} has had {group.minimum - group.missing} of its "
+                f"minimum of {group.minimum} pods for {now - group.broken_at:.0f}s. "
+                f"{gang.broken_by}"
+            )
+            self._evict([pod for pod in ours if pod.uid not in protected], cause)
+        return gang.release_after
+
+    def rivals(self, gang: Gang, others: Iterable[Gang]) -> list[Gang]:
+        """The part-placed gangs that are blocked too and would give way to it, the oldest first."""
+        if not (gang.group.stranded and self._is_evictable(gang)):
+            return []
+        later = (
+            each for each in others if each.blocked_since is not None and each.rank > gang.rank
+        )
+        found = (each for each in later if each.group.stranded and self._is_evictable(each))
+        return sorted(found, key=attrgetter("rank"))[-_RIVALS_TRIED:]
+
+    def giving_way(self, planner: GangPlanner, member: QueuedPod, rivals: list[Gang]) -> list[Gang]:
+        """As few and as new as would let the planner's gang start."""
+        rules, chosen = VictimRules(member.profile, member.pod), list[Gang]()
+        for rival in reversed(rivals if member.profile.at["postFilter"] else []):
+            pods = list(rival.group.placed())
+            nominated = map(self._state.cluster.holds.node_of, rival.group.able)
+            on_node = groupby(sorted(pods, key=attrgetter("node_name")), attrgetter("node_name"))
+            if not (
+                any(nominated)
+                or self._state.clock() < rival.release_after
+                or any(pod.scheduler_name not in self._profiles for pod in pods)
+                or any(rules.protected(list(each)) for _, each in on_node)
+                or self._budgets().breaking(_pods_of([*chosen, rival]))
+            ):
+                chosen.insert(0, rival)
+        leaving = [
+            pod
+            for uid in self._evictions.victims
+            if (pod := self._state.cluster.pods.get(uid)) and pod.leaving
+        ]
+        if not (chosen and planner.starts_without([*leaving, *_pods_of(chosen)])):
+            return []
+        for rival in list(chosen):
+            rest = [each for each in chosen if each is not rival]
+            if planner.starts_without([*leaving, *_pods_of(rest)]):
+                chosen = rest
+        return chosen
+
+    def give_way(self, rival: Gang, gang: Gang) -> None:
+        newer, older = rival.group, gang.group
+        cause = (
+            f"Released for {older.name}: it has {older.placed_count} of its minimum of "
+            f"{older.minimum} pods, and lacks the room of the newer gang {newer.name}, which has "
+            f"{newer.placed_count} of {newer.minimum}"
+        )
+        rival.release_after = self._state.clock() + STATUS_LAG_SECONDS
+        self._evict(list(newer.placed()), cause)
+
+    def _is_evictable(self, gang: Gang) -> bool:
+        spec = gang.group.spec
+        return isinstance(spec, GroupSpec) and spec.evict_stranded and gang.group.placed_count > 0
+
+    def _evict(self, pods: list[Pod], cause: str) -> None:
+        self._evictions.evict(None, pods, [cause] * len(pods))
+
+    def _budgets(self) -> Budgets:
+        return Budgets(self._state.cluster, self._state.clock(), strict=True)
+
+
+def _pods_of(gangs: Iterable[Gang]) -> list[Pod]:
+    return [pod for gang in gangs for pod in gang.group.placed()]
