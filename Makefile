@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help install demo test lint unit format pins deploy parity chaos \
+.PHONY: help install demo test lint unit format pins deploy parity chaos histories \
 	bench bench-latency bench-preemption bench-memory \
 	bench-engine bench-gang bench-simulate bench-gpu
 
@@ -52,6 +52,9 @@ parity: $(INSTALLED) ## Compare 5,000 placements, and preemption and volumes, wi
 
 chaos: $(INSTALLED) ## Schedule 20,000 pods through more than 200 crashes and API faults
 	BERTH_CHAOS_LONG=1 $(BIN)/pytest tests/chaos/test_chaos.py --quiet --capture no --timeout 0
+
+histories: $(INSTALLED) ## Check gangs, quotas and evictions through 20,000 random histories
+	BERTH_HISTORIES=20000 $(BIN)/pytest tests/histories --quiet --numprocesses 2
 
 bench: $(INSTALLED) ## Race Berth against kube-scheduler (25 minutes; ARGS=--help for less)
 	$(BIN)/python -m benchmarks.throughput $(ARGS)

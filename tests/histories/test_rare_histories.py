@@ -1,0 +1,118 @@
+"""Faults that only one history in hundreds or thousands shows, each cut down to what matters."""
+
+import pytest
+
+from tests.histories.failures import describe, failure_of
+from tests.histories.generator import History, Job, Member
+
+
+def submit(name, team, *members, **fields):
+    """A member is its CPUs, GPUs and priority."""
+    return ("submit", Job(name, team, tuple(Member(*each) for each in members), **fields))
+
+
+SETTLE = ("settle",)
+
+RARE = {
+    "a member is left out of the plan that its turn began": [
+        ("add_node", "n", 4),
+        submit("g", "a", (8,), (1,), (1,), minimum=2),
+        SETTLE,
+        ("add_node", "large", 64),
+    ],
+    "a gang evicts again after a failed eviction": [
+        ("add_node", "n", 4),
+        submit("low", "a", (2,)),
+        SETTLE,
+        ("refuse", "eviction", 1),
+        submit("g", "a", (2, 0, 5), (2, 0, 5), minimum=2),
+    ],
+    "a member preempts on the node of a sibling of lower priority": [
+        ("add_node", "n", 4, 1),
+        submit("low", "a", (1, 1)),
+        SETTLE,
+        submit("g", "a", (3,), (1, 1, 5), minimum=2),
+    ],
+    "one member's victim makes room for another member too": [
+        ("add_node", "n", 5, 2),
+        submit("gpu", "a", (3, 1)),
+        SETTLE,
+        submit("plain", "a", (1,)),
+        SETTLE,
+        submit("g", "a", (2, 1, 5), (1, 1, 5), minimum=2),
+    ],
+    "a guaranteed pod arrives beside idle room that is held": [
+        ("add_node", "n", 4),
+        ("add_node", "m", 4),
+        ("set_quota", "a", {"cpu": 2}, {}),
+        ("set_quota", "b", {"cpu": 0}, {}),
+        submit("borrower", "b", (4,)),
+        SETTLE,
+        submit("g", "b", (4,), (4,), minimum=2),
+        SETTLE,
+        submit("owed", "a", (2,)),
+    ],
+    "a pod at its max needs both a victim and room that another team frees": [
+        ("add_node", "n", 4),
+        ("set_quota", "a", {}, {"cpu": 4}),
+        submit("low", "a", (2,)),
+        submit("other", "b", (2, 0, 10)),
+        SETTLE,
+        submit("high", "a", (4, 0, 5)),
+        SETTLE,
+        ("finish", "other"),
+    ],
+    "a guaranteed pod stops being in a preemptor's way as it terminates": [
+        ("add_node", "n", 4),
+        ("set_quota", "a", {"cpu": 2}, {}),
+        submit("guaranteed", "a", (2,), hangs=True),
+        submit("low", "b", (2,)),
+        SETTLE,
+        submit("high", "b", (4, 0, 5)),
+        SETTLE,
+        ("delete_job", "guaranteed"),
+    ],
+    "the team of a gang with room held uses up its quota elsewhere": [
+        ("add_node", "n", 4, 2),
+        ("add_node", "plain", 4),
+        ("set_quota", "a", {}, {"cpu": 4}),
+        submit("busy", "b", (1, 1)),
+        SETTLE,
+        submit("g", "a", (1, 1), (1, 1), minimum=2),
+        SETTLE,
+        submit("late", "b", (1, 1)),
+        submit("teammate", "a", (4,)),
+    ],
+    "the team of a nominee uses up its quota elsewhere": [
+        ("add_node", "n", 4, 2),
+        ("add_node", "plain", 4),
+        ("set_quota", "a", {}, {"cpu": 4}),
+        submit("low", "b", (4, 2), hangs=True),
+        SETTLE,
+        submit("nominee", "a", (1, 2, 5)),
+        SETTLE,
+        submit("teammate", "a", (4, 0, 10)),
+    ],
+    "teammates of higher priority take the room that a pod has reclaimed": [
+        ("add_node", "n", 4),
+        ("set_quota", "a", {"cpu": 3}, {}),
+        ("set_quota", "b", {"cpu": 1}, {}),
+        submit("top", "a", (4, 0, 10)),
+        submit("middle", "b", (2, 0, 5), (2, 0, 5)),
+        submit("owed", "b", (1,)),
+    ],
+    "a gang reclaims for a member that its min covers, and could start another": [
+        ("add_node", "n", 4),
+        ("set_quota", "a", {"cpu": 0}, {}),
+        ("set_quota", "b", {"cpu": 1}, {}),
+        submit("top", "a", (4, 0, 10)),
+        submit("g", "b", (4,), (1,), minimum=1),
+    ],
+}
+
+
+@pytest.mark.parametrize("events", RARE.values(), ids=RARE)
+def test_a_rare_history_passes_every_check(events):
+    history = History([*events, SETTLE])
+    if failure := failure_of(history):
+        pytest.fail(describe(history, failure[0].kind), pytrace=False)
