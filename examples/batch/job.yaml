@@ -7,6 +7,12 @@ spec:
   completionMode: Indexed
   completions: 4
   parallelism: 4
+  # An evicted pod would otherwise count towards backoffLimit, and could fail the Job.
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions:
+          - type: DisruptionTarget
   template:
     metadata:
       labels:

@@ -13,6 +13,12 @@ kind: Job
 metadata:
   name: finetune-launcher
 spec:
+  # An evicted pod would otherwise count towards backoffLimit, and could fail the Job.
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions:
+          - type: DisruptionTarget
   template:
     metadata:
       labels:
@@ -35,6 +41,12 @@ metadata:
 spec:
   completions: 2
   parallelism: 2
+  # An evicted pod would otherwise count towards backoffLimit, and could fail the Job.
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions:
+          - type: DisruptionTarget
   template:
     metadata:
       labels:
