@@ -96,10 +96,11 @@ class ApiClient(AbstractAsyncContextManager["ApiClient"]):
         return await self._read(call, path + _WRITE_QUERY, _QUICK, data, content_type, guard)
 
     async def pages(
-        self, kind: Kind[Any], namespace: str = "", labels: str = ""
+        self, kind: Kind[Any], namespace: str = "", labels: str = "", fields: str = ""
     ) -> AsyncIterator[Page]:
         """A consistent snapshot of a collection, still undecoded, one page at a time."""
-        query = {"limit": str(PAGE_SIZE)} | ({"labelSelector": labels} if labels else {})
+        asked = {"limit": str(PAGE_SIZE), "labelSelector": labels, "fieldSelector": fields}
+        query = {key: value for key, value in asked.items() if value}
         while True:
             page = await self._page(kind, namespace, query)
             query["continue"] = page.metadata.continue_token
