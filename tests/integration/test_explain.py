@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import sysconfig
+from contextlib import ExitStack
 from pathlib import Path
 from random import Random
 
@@ -12,12 +13,16 @@ import pytest
 
 from berth.cli.main import main
 from berth.sandbox.binaries import control_plane_program
+from tests.support.definitions import install_definitions
 from tests.support.explaining import carried_out
+from tests.support.gangs import gang, in_phase, member, pod_group
 from tests.support.manifests import manifest, namespace, node, pod, priority_class
 from tests.support.outcomes import condition_of, node_of, wait_until_bound, wait_until_refused
+from tests.support.paths import ROOT
 from tests.support.rules import apart
 from tests.support.stuck_clusters import stuck_cluster, term
 from tests.support.waiting import wait_for
+from tests.support.workloads import workload
 
 RBAC = "rbac.authorization.k8s.io"
 INSTALL = {"app.kubernetes.io/name": "berth", "app.kubernetes.io/component": "config"}
@@ -43,12 +48,12 @@ def explain(control_plane, monkeypatch, capsys):
 def reader(api, control_plane):
     """Makes the kubeconfig of a ServiceAccount that may only get and list some resources."""
 
-    def make(name, resources, in_namespace=None):
+    def make(name, resources, in_namespace=None, groups=("*",)):
         api.create(manifest("v1", "ServiceAccount", name))
         subject = {"kind": "ServiceAccount", "name": name, "namespace": "default"}
         for scope, allowed in {None: resources, **(in_namespace or {})}.items():
             kind = "Role" if scope else "ClusterRole"
-            rule = {"apiGroups": ["*"], "resources": allowed, "verbs": ["get", "list"]}
+            rule = {"apiGroups": groups, "resources": allowed, "verbs": ["get", "list"]}
             role = {"apiGroup": RBAC, "kind": kind, "name": name}
             api.create(manifest(f"{RBAC}/v1", kind, name, namespace=scope, rules=[rule]))
             binding = manifest(f"{RBAC}/v1", f"{kind}Binding", name, namespace=scope, roleRef=role)
@@ -252,3 +257,161 @@ def test_kubectl_finds_it_as_a_plugin(api, control_plane):
     )
     assert result.returncode == 1, result.stderr
     assert "needs 6 CPU; most free is 4.5, on n7" in result.stdout
+
+
+def test_a_job_is_explained_by_its_most_telling_pod(api, explain, reader, control_plane):
+    api.create_all([node("a"), namespace("ml")])
+    api.create(pod("train", namespace="ml", labels={"job-name": "train"}))
+    with control_plane.start_controller_manager("job"):
+        api.create(workload("Job", "train", {"parallelism": 3}, namespace="ml", cpu=3))
+        wait_for(lambda: len(api.list("Pod", labelSelector="app=train")) == 3, "the Job's pods")
+    made = [each["metadata"] for each in api.list("Pod", labelSelector="app=train")]
+    made.sort(key=lambda meta: (meta["creationTimestamp"], meta["name"]))
+    first, second, _ = (meta["name"] for meta in made)
+    binding = manifest("v1", "Binding", first, target={"name": "a"})
+    api.request("POST", f"/api/v1/namespaces/ml/pods/{first}/binding", binding)
+    least = reader("least", ["pods", "nodes"])
+    for kind in "job", "jobs", "job.batch", "Job", "JOBS.v1.batch":
+        status, answer = explain(f"{kind}/train", "-n", "ml", kubeconfig=least)
+        assert (status, answer["pod"]) == (1, f"ml/{second}")
+        assert answer["notes"] == [
+            "Of the 3 pods of Job ml/train, this is the oldest pending one. "
+            "Others: 1 pending and 1 starting."
+        ]
+
+
+def test_a_gang_needs_only_its_label(api, explain, reader):
+    older = api.create(member("z", "mpi", min_member=2, cpu=9))["metadata"]["creationTimestamp"]
+    probe = "/api/v1/namespaces/default/pods?dryRun=All"
+    wait_for(
+        lambda: api.request("POST", probe, pod("p"))["metadata"]["creationTimestamp"] > older,
+        "the server's next second",
+    )
+    done, running, waiting = gang("mpi", 3, min_member=2)
+    api.create_all([node("a"), in_phase(done, "Succeeded"), in_phase(running, "Running"), waiting])
+    least = reader("least", ["pods", "nodes"])
+    for name, note in [
+        ("z", "the oldest pending one. Others: 1 pending, 1 running and 1 succeeded."),
+        ("mpi-2", "the only pending one. Others: 1 running and 1 succeeded."),
+        ("mpi-1", "the only running one. Others: 1 succeeded."),
+        ("mpi-0", "This is the only pod of gang default/mpi."),
+    ]:
+        _, answer = explain("podgroup.scheduling.x-k8s.io/mpi", kubeconfig=least)
+        assert answer["pod"] == f"default/{name}"
+        assert answer["notes"][-1].endswith(note)
+        api.delete("Pod", name)
+    for status, error in explain("podgroup/mpi"), explain("podgroup/mpi", kubeconfig=least):
+        assert status == 2
+        assert "no PodGroup mpi in the namespace default, and no pod there has the label" in error
+
+
+def test_a_job_or_group_with_no_pods_says_why(api, explain, reader, control_plane):
+    install_definitions(api, "PodGroup")
+    api.create_all([pod_group("new"), pod_group("old") | {"status": {"phase": "Finished"}}])
+    with control_plane.start_controller_manager("job"):
+        for name, spec, condition in [
+            ("held", {"suspend": True}, "Suspended"),
+            ("done", {"completions": 0}, "Complete"),
+            ("late", {"parallelism": 0, "activeDeadlineSeconds": 0}, "Failed"),
+        ]:
+            api.create(workload("Job", name, spec))
+            control_plane.kubectl("wait", f"job/{name}", f"--for=condition={condition}")
+    api.create(workload("Job", "new"))
+    least = reader("least", ["pods", "nodes"])
+    for name, says in {
+        "job/held": "Job default/held has no pods: it is suspended.",
+        "job/done": "Job default/done has no pods: it is complete.",
+        "job/late": "has no pods: it has failed (Job was active longer than specified deadline).",
+        "job/new": "Job default/new has no pods. If",
+        "podgroup/new": "PodGroup default/new has no pods: none has the label",
+        "podgroup/old": "PodGroup default/old has no pods: it has finished.",
+    }.items():
+        status, error = explain(name)
+        assert (status, says in error) == (2, True), error
+        status, error = explain(name, kubeconfig=least)
+        assert (status, f"the verb 'get' on '{name.split('/')[0]}s." in error) == (2, True), error
+
+
+@pytest.mark.parametrize("prefix", ["job", "podgroups"])
+def test_a_namespace_may_be_named_as_a_kind(api, explain, reader, prefix):
+    api.create_all([node("a"), namespace(prefix)])
+    api.create(pod("x", namespace=prefix))
+    assert explain(f"{prefix}/x")[1]["pod"] == f"{prefix}/x"
+    assert explain(f"{prefix}/x", "-n", prefix)[1]["pod"] == f"{prefix}/x"
+    assert explain(f"{prefix}/x", kubeconfig=reader("least", ["pods", "nodes"]))[0] == 0
+    assert explain(f"{prefix}/x", "-n", "default")[0] == 2
+    error = explain(f"{prefix}/y")[1]
+    assert " y in the namespace default" in error
+    assert f"no pod y in the namespace {prefix}" in error
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "x", "uid": "1", "controller": True}
+    owned = member("x-0", "x")
+    owned["metadata"]["ownerReferences"] = [owner]
+    api.create(owned)
+    assert explain(f"{prefix}/x")[1]["pod"] == "default/x-0"
+
+
+@pytest.mark.parametrize("scheduler", ["berth", "default-scheduler"])
+def test_a_victim_is_explained_as_it_goes_and_after(
+    api, explain, start_berth, control_plane, scheduler
+):
+    api.create_all([priority_class("high", 100), node("a"), pod("cheap", cpu=3, nodeName="a")])
+    api.create(pod("urgent", cpu=2, priorityClassName="high", schedulerName=scheduler))
+    with ExitStack() as stack:
+        if scheduler == "berth":
+            start_berth()
+        else:
+            stack.enter_context(control_plane.start_kube_scheduler({}))
+        [event] = wait_for(lambda: api.list("Event", fieldSelector="reason=Preempted"), "the event")
+    conditions = {each["type"]: each for each in api.get("Pod", "cheap")["status"]["conditions"]}
+    assert f"Evicted: {conditions['DisruptionTarget']['message']}" in explain("cheap")[1]["notes"]
+    keys = explain("urgent")[1].keys()
+    api.delete("Pod", "cheap")
+    status, answer = explain("cheap")
+    assert (status, answer["state"], answer["message"]) == (1, "gone", event["message"])
+    assert answer.keys() == keys
+    when = event["eventTime"][:19].replace("T", " ")
+    assert answer["notes"] == [f"Preempted at {when} UTC, for pod default/urgent."]
+
+
+def record(api, name, minute, reason, note, uid="1", kind="Pod"):
+    regarding = {"kind": kind, "namespace": "default", "name": name, "uid": uid}
+    fields = {"reportingController": "berth", "reportingInstance": "berth-0", "action": "Evicting"}
+    fields |= {"type": "Normal", "reason": reason, "note": note, "regarding": regarding}
+    time = f"2026-03-02T09:{minute}:07.000000Z"
+    api.create(manifest("events.k8s.io/v1", "Event", f"e{99 - minute}", eventTime=time, **fields))
+
+
+def test_the_latest_eviction_is_shown_as_plain_text(api, explain, reader):
+    record(api, "db-0", 10, "Preempted", "The first")
+    record(api, "db-0", 20, "Rebalanced", "[red]To\x1b[2J\nb", uid="2")
+    record(api, "db-0", 21, "Killing", "Stopping", uid="2")
+    record(api, "db-0", 30, "Preempted", "Not a pod", kind="Workload")
+    record(api, "db-1", 31, "Preempted", "Another pod")
+    text = "default/db-0 is gone. [red]To\\x1b[2J\\nb\nRebalanced at 2026-03-02 09:20:07 UTC.\n"
+    core = reader("core", ["pods", "events"], groups=[""])
+    assert explain("db-0", output="text") == (1, text)
+    assert explain("db-0", output="text", kubeconfig=core) == (1, text)
+    record(api, "db-0", 40, "Scheduled", "Assigned", uid="3")
+    assert explain("db-0")[1]["notes"][-1].startswith("A later pod of this name is gone too.")
+
+
+def test_without_an_eviction_event_a_pod_is_not_found(api, explain, reader):
+    record(api, "calm", 10, "Scheduled", "Assigned")
+    record(api, "victim", 11, "Preempted", "For another")
+    for name in "calm", "victim,reason=Preempted", "a\\":
+        status, error = explain(name)
+        assert (status, f"no pod {name} in" in error, "events expire" in error) == (2, True, True)
+    status, error = explain("victim", kubeconfig=reader("least", ["pods", "nodes"]))
+    assert (status, "no pod victim in" in error, "'list' on 'events'" in error) == (2, True, True)
+
+
+def test_the_example_jobs_ignore_evictions(api, explain, control_plane):
+    install_definitions(api, "PodGroup")
+    examples = ROOT / "examples/batch"
+    answer = explain("podgroup/finetune", "-f", examples / "pod-group.yaml")[1]
+    assert answer["pod"].startswith("default/finetune-launcher")
+    assert answer["gang"] == "default/finetune"
+    control_plane.kubectl("create", "-f", examples / "job.yaml", "-f", examples / "pod-group.yaml")
+    disrupted = {"type": "DisruptionTarget", "status": "True"}
+    policy = {"rules": [{"action": "Ignore", "onPodConditions": [disrupted]}]}
+    assert [each["spec"]["podFailurePolicy"] for each in api.list("Job")] == [policy] * 3

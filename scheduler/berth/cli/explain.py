@@ -20,7 +20,10 @@ from berth.cli.plugins import load_plugins, prints_to_stderr
 def explain(
     pod: Annotated[
         str | None,
-        typer.Argument(metavar="[POD]", help="NAME or NAMESPACE/NAME. With -f, NAME or KIND/NAME."),
+        typer.Argument(
+            metavar="[POD]",
+            help="NAME, NAMESPACE/NAME, job/NAME or podgroup/NAME. With -f, also KIND/NAME.",
+        ),
     ] = None,
     namespace: Annotated[
         str | None,
@@ -43,7 +46,7 @@ def explain(
     """Say why a pod is Pending and what would fix it, or why it goes where it does.
 
     It only reads the cluster, and works on any scheduler's pods. The exit status is 0 if the pod
-    fits, 1 if it does not, and 2 for bad input or no cluster.
+    fits, 1 if it does not or was evicted and is gone, and 2 for bad input or no cluster.
     """
     import msgspec
 

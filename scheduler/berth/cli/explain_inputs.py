@@ -1,12 +1,15 @@
 """Reads what `berth explain` needs from the cluster and from files. It writes nothing."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from berth.cli.explain_evictions import NoEvictionError, disruption_notes, explain_gone
+from berth.cli.explain_members import OWNERS, NoOwnerError, telling_pod
 from berth.cli.inputs import read_manifests, take_snapshot
 from berth.kube.client import ApiClient, with_client
 from berth.kube.decoding import decode_object
@@ -43,6 +46,8 @@ class Question:
     """None to ask about a pod of the cluster."""
     kind: str = ""
     """In lower case, if it was given."""
+    or_namespace: str = ""
+    """Set if the kind can also be read as a pod's namespace, as in `job/NAME`."""
 
 
 def read_question(pod: str | None, namespace: str | None, files: Sequence[str]) -> Question:
@@ -51,7 +56,7 @@ def read_question(pod: str | None, namespace: str | None, files: Sequence[str]) 
     if not (name or files):
         raise InputError("Name a pod, or give a manifest with -f.")
     kind = prefix.lower().partition(".")[0].removesuffix("s")
-    if kind not in (map(str.lower, POD_MAKERS) if files else ("pod",)):
+    if kind not in ("pod", *OWNERS, *map(str.lower, POD_MAKERS if files else ())):
         kind = ""
     if prefix and not kind:
         if namespace not in (None, prefix):
@@ -60,7 +65,9 @@ def read_question(pod: str | None, namespace: str | None, files: Sequence[str]) 
                 "Give the name of one pod, and its namespace once."
             )
         namespace = prefix
-    return Question(name, namespace or "", read_manifests(files) if files else None, kind)
+    documents = read_manifests(files) if files else None
+    ambiguous = prefix.removesuffix("s") in OWNERS and namespace in (None, prefix)
+    return Question(name, namespace or "", documents, kind, prefix if ambiguous else "")
 
 
 def answer(
@@ -72,37 +79,68 @@ def answer(
 
 async def _answer(client: ApiClient, question: Question, flags: Flags) -> Explanation:
     namespace = question.namespace or client.source.current().default_namespace
-    installs = await find_installs(client)
+    notes: list[str] = []
     if question.documents is None:
-        subject = await _existing(client, namespace, question.name)
-        choice = choose(flags, installs, subject.wire.spec.scheduler_name)
+        found, notes = await _look_up(client, question, namespace)
+        if isinstance(found, Explanation):
+            return found
+        subject = found
+        choice = choose(flags, await find_installs(client), subject.wire.spec.scheduler_name)
         snapshot = await take_snapshot(client, kinds_read(choice.settings))
     else:
         files = Unapplied(question.documents, question.name, namespace, question.kind)
-        choice = choose(flags, installs, files.scheduler_name)
+        choice = choose(flags, await find_installs(client), files.scheduler_name)
         kinds = kinds_read(choice.settings)
         cluster = await take_snapshot(client, (*kinds, *MANIFEST_KINDS))
         snapshot, pod, new = files.applied_to(cluster, kinds)
-        subject = new or await _existing(client, pod.metadata.namespace, pod.metadata.name)
+        found = new or await _pod(client, pod.metadata.namespace, pod.metadata.name)
+        if isinstance(found, Explanation):
+            return found
+        subject = found
     engine = OfflineScheduler(snapshot, choice.settings, pool=choice.pool)
     explanation = explain(engine, subject, snapshot.unreadable_kinds)
     explanation.configuration = choice.description
-    explanation.notes += snapshot.notes
+    explanation.notes += [*disruption_notes(subject.wire), *notes, *snapshot.notes]
     explanation.not_evaluated += choice.skipped
     return explanation
 
 
-async def _existing(client: ApiClient, namespace: str, name: str) -> Subject:
+async def _look_up(
+    client: ApiClient, question: Question, namespace: str
+) -> tuple[Subject | Explanation, list[str]]:
+    """The pod that is meant, with a note if it was chosen among several."""
+    if question.kind not in OWNERS:
+        return await _pod(client, namespace, question.name), []
     try:
-        whole = await client.get(_WHOLE_PODS, namespace, name)
-        return Subject(msgspec.convert(msgspec.to_builtins(whole), PodObject), whole.spec)
-    except NotFoundError as error:
+        raw, note = await telling_pod(client, question.kind, namespace, question.name)
+    except NoOwnerError as error:
+        if not question.or_namespace:
+            raise InputError(f"{error} Name another namespace with -n.") from error
+        return await _pod(client, question.or_namespace, question.name, f"{error} "), []
+    return _subject(decode_object(_WHOLE_PODS, raw)), [note]
+
+
+async def _pod(
+    client: ApiClient, namespace: str, name: str, preface: str = ""
+) -> Subject | Explanation:
+    """For a pod that was evicted and is gone, the whole answer. `preface` begins the error."""
+    with suppress(NotFoundError):
+        return _subject(await client.get(_WHOLE_PODS, namespace, name))
+    try:
+        return await explain_gone(client, namespace, name)
+    except NoEvictionError as error:
         raise InputError(
-            f"There is no pod {name} in the namespace {namespace}. Name another namespace "
-            "with -n, or explain a manifest with -f."
+            f"{preface}There is no pod {name} in the namespace {namespace}. Name another "
+            f"namespace with -n, or explain a manifest with -f. {error}"
         ) from error
+
+
+def _subject(whole: _WholePod) -> Subject:
+    try:
+        return Subject(msgspec.convert(msgspec.to_builtins(whole), PodObject), whole.spec)
     except msgspec.ValidationError as error:
-        raise InputError(f"Cannot read pod {namespace}/{name}: {error}.") from error
+        meta = whole.metadata
+        raise InputError(f"Cannot read pod {meta.namespace}/{meta.name}: {error}.") from error
 
 
 async def find_installs(client: ApiClient) -> list[ConfigMap] | None:

@@ -27,10 +27,11 @@ def report(answer: Explanation, console: Console) -> None:
     page = _ExplanationText(answer, width)
     sections = [page.headline(), page.refusals()]
     if answer.fits:
-        sections += [page.ranking(), page.causes()]
-    else:
+        sections += [page.ranking(), page.causes(), page.footer()]
+    elif answer.state != "gone":
         sections += [page.causes(), page.closest(), page.preemption(), page.suggestions()]
-    filled = filter(None, map(list, [*sections, page.footer()]))
+        sections.append(page.footer())
+    filled = filter(None, map(list, sections))
     console.print(Text("\n\n").join(map(Text("\n").join, filled)), soft_wrap=True)
 
 
@@ -174,6 +175,8 @@ class _ExplanationText:
 
     def _verdict(self) -> str:
         answer, total = self._answer, counted(len(self._nodes), "node")
+        if answer.state == "gone":
+            return f"{answer.pod} is gone. {answer.message}"
         fits_on = f"fits on {len(self._fitting):,} of {total}"
         if answer.state in ("bound", "finished") and answer.node:
             verb = "is bound to" if answer.state == "bound" else "has finished on"

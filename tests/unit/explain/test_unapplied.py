@@ -8,6 +8,7 @@ import pytest
 from berth.cli.explain_inputs import read_question
 from berth.config.presets import settings_from
 from berth.model.documents import parse_documents
+from berth.model.groups import GROUP_LABEL
 from berth.model.meta import InputError
 from berth.planning.explain.explanation import explain
 from berth.planning.explain.unapplied import Unapplied
@@ -72,9 +73,19 @@ def chosen_among_namesakes(tmp_path, argument, namespace):
         {
             "kind": kind,
             "metadata": {"name": "web", "namespace": own},
-            "spec": {"template": {"spec": {"schedulerName": f"{kind} in {own}"}}},
+            "spec": {
+                "template": {
+                    "metadata": {"labels": {GROUP_LABEL: f"{own}-gang"}},
+                    "spec": {"schedulerName": f"{kind} in {own}"},
+                }
+            },
         }
-        for kind, own in [("Deployment", "a"), ("Deployment", "b"), ("Job", "b")]
+        for kind, own in [
+            ("Deployment", "a"),
+            ("Deployment", "b"),
+            ("Job", "b"),
+            ("StatefulSet", "podgroup"),
+        ]
     ]
     (file := tmp_path / "all.json").write_text(json.dumps(workloads))
     asked = read_question(argument, namespace, [str(file)])
@@ -88,10 +99,17 @@ def chosen_among_namesakes(tmp_path, argument, namespace):
         ("a/web", None, "Deployment in a"),
         ("deployment.apps/web", "b", "Deployment in b"),
         ("jobs/web", None, "Job in b"),
+        ("podgroup/b-gang", None, "Deployment in b"),
+        ("podgroup/web", None, "StatefulSet in podgroup"),
     ],
 )
 def test_kind_and_namespace_tell_namesakes_apart(tmp_path, argument, namespace, expected):
     assert chosen_among_namesakes(tmp_path, argument, namespace).scheduler_name == expected
+
+
+def test_a_gang_that_the_files_lack_is_named(tmp_path):
+    with pytest.raises(InputError, match=f"no pod with the label {GROUP_LABEL}=other"):
+        chosen_among_namesakes(tmp_path, "podgroup/other", None)
 
 
 def test_namesakes_are_never_guessed_between(tmp_path):

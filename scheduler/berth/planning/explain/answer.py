@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-State = Literal["pending", "bound", "finished", "unapplied"]
+State = Literal["pending", "bound", "finished", "unapplied", "gone"]
 
 
 class Part(msgspec.Struct, rename="camel", kw_only=True):
@@ -103,7 +103,7 @@ class Explanation(Part):
     gang: str | None
     """Set if the pod is placed together with others."""
     message: str = ""
-    """What the scheduler says of a pod that fits nowhere."""
+    """What the scheduler says of a pod that fits nowhere, or the event of one that is gone."""
     notes: list[str] = []
     configuration: str = ""
     not_evaluated: list[Skipped] = []

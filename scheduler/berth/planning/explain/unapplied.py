@@ -7,6 +7,7 @@ import msgspec
 
 from berth.framework.explaining import Spec
 from berth.model.documents import Document
+from berth.model.groups import GROUP_LABEL
 from berth.model.kinds import PODS
 from berth.model.meta import InputError, Kind
 from berth.model.pod_object import PodObject, containers_of
@@ -90,6 +91,14 @@ def _chosen(manifests: Iterable[Manifest], name: str, namespace: str, kind: str)
         kinds = listed(POD_MAKERS).replace(" and ", " or ")
         raise InputError(f"The files hold no {kinds}, so there is no pod to explain.")
     matching = [key for key in makers if name in ("", key[1]) and kind in ("", key[0].lower())]
+    if kind == "podgroup":
+        # A gang's first workload in each namespace. Failing that, the prefix is a namespace.
+        firsts = {key[2]: key for key in reversed(makers) if _group(makers[key]) == name}
+        matching = [*firsts.values()] or [
+            key for key in makers if key[1] == name and key[2] in (kind, f"{kind}s")
+        ]
+        if not matching:
+            raise InputError(f"The files make no pod with the label {GROUP_LABEL}={name}.")
     if name:
         matching = [key for key in matching if key[2] == namespace] or matching
     if len(matching) == 1:
@@ -112,6 +121,11 @@ def _is_new(pod: PodObject) -> bool:
 def _name(manifest: Manifest) -> str:
     content = manifest.content
     return str(_at(content, "metadata", "name") or _at(content, "metadata", "generateName") or "")
+
+
+def _group(manifest: Manifest) -> Any:
+    template = () if manifest.kind == "Pod" else ("spec", "template")
+    return _at(manifest.content, *template, "metadata", "labels", GROUP_LABEL)
 
 
 def _at(value: Any, *path: str) -> Any:
