@@ -1,20 +1,15 @@
 """The model's objects, each with the manifest that the engine is shown."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from berth.model.groups import GROUP_LABEL, MIN_MEMBER, TOPOLOGY_KEY
 from tests.histories.generator import Job
 from tests.support import storage
 from tests.support.gangs import pod_group
-from tests.support.manifests import manifest, node, pod
+from tests.support.manifests import manifest, node, pod, timestamp
 from tests.support.quotas import GPU, quota
 
 _BUDGETED = {"budgeted": "yes"}
-
-
-def _timestamp(seconds):
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _named(amounts):
@@ -126,16 +121,16 @@ class Pod:
         if self.claim:
             source = {"claimName": self.claim.name}
             made["spec"]["volumes"] = [{"name": "data", "persistentVolumeClaim": source}]
-        made["metadata"]["creationTimestamp"] = _timestamp(self.created)
+        made["metadata"]["creationTimestamp"] = timestamp(self.created)
         if self.deleted is not None:
-            made["metadata"]["deletionTimestamp"] = _timestamp(self.deleted + job.grace)
+            made["metadata"]["deletionTimestamp"] = timestamp(self.deleted + job.grace)
             made["metadata"]["deletionGracePeriodSeconds"] = job.grace
         return made | {"status": self._status()}
 
     def _status(self):
         status = {"phase": self.phase, "nominatedNodeName": self.nominated}
         if self.started is not None:
-            status["startTime"] = _timestamp(self.started)
+            status["startTime"] = timestamp(self.started)
         if self.reason:
             why = {"reason": self.reason, "message": self.message}
             status["conditions"] = [{"type": "PodScheduled", "status": "False", **why}]
@@ -153,7 +148,7 @@ class PodGroup:
 
     def manifest(self):
         made = pod_group(self.name, minMember=self.job.minimum)
-        made["metadata"].update(namespace=self.job.team, creationTimestamp=_timestamp(self.created))
+        made["metadata"].update(namespace=self.job.team, creationTimestamp=timestamp(self.created))
         return made
 
 

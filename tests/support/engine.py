@@ -49,5 +49,10 @@ class Harness(Cluster):
     def evicted(self):
         return [v.name for i in self.instructions if isinstance(i, Evict) for v in i.victims]
 
+    def causes(self):
+        """What each victim so far has been told, by name."""
+        orders = (each for each in self.instructions if isinstance(each, Evict))
+        return {v.name: text for i in orders for v, text in zip(i.victims, i.causes, strict=True)}
+
     def diagnose(self, manifest):
         return decide(self.profile, parsed(manifest), Random(0)).diagnosis

@@ -1,7 +1,7 @@
 """Victims, a preemptor and budgets."""
 
 from tests.support.engine import with_args
-from tests.support.manifests import manifest, pod
+from tests.support.manifests import manifest, pod, timestamp, with_metadata
 from tests.support.rules import with_status
 
 WEB = {"app": "web"}
@@ -22,3 +22,10 @@ def budget(allowed, selector=None):
         spec={"selector": {"matchLabels": WEB} if selector is None else selector},
         status={"disruptionsAllowed": allowed},
     )
+
+
+def evicted_version(made, due, message="berth: Preempted"):
+    """The pod as it terminates. Its grace period ends `due` seconds after 1970."""
+    target = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+    leaving = with_metadata(made, deletionTimestamp=timestamp(due))
+    return with_status(leaving, conditions=[target | {"message": message}])

@@ -2,7 +2,7 @@ from berth.model.groups import GROUP_LABEL
 from tests.support.definitions import install_definitions, remove_definition
 from tests.support.gangs import gang, in_phase, member, pod_group
 from tests.support.manifests import node, pod, priority_class
-from tests.support.outcomes import node_of, wait_until_bound, wait_until_refused
+from tests.support.outcomes import node_of, wait_for_event, wait_until_bound, wait_until_refused
 from tests.support.paths import ROOT
 from tests.support.waiting import wait_for
 
@@ -110,3 +110,18 @@ def test_a_restart_finishes_what_was_begun_and_the_examples_run(api, control_pla
             control_plane.kubectl("apply", "--filename", str(EXAMPLES / name))
         wait_until_started(api, "train", 4)
         assert set(wait_until_started(api, "finetune", 3)) == {"y0", "y1"}
+
+
+def test_the_rest_of_a_gang_that_berth_broke_is_released(api, kubelet, start_berth):
+    install_definitions(api, "PodGroup")
+    api.create_all([node("a"), node("b"), priority_class("high", 1000)])
+    api.create_all([pod_group("g", minMember=2, scheduleTimeoutSeconds=1), *gang("g", 2, cpu=4)])
+    start_berth()
+    wait_until_started(api, "g", 2)
+    api.create(pod("urgent", cpu=4, priorityClassName="high"))
+    wait_until_bound(api, "urgent")
+    wait_for(lambda: not homes(api, "g"), "the other member to go")
+    first, second = sorted(wait_for_event(api, f"g-{n}", "Preempted")["note"] for n in range(2))
+    assert first.endswith("for default/urgent: priority 1000 against 0")
+    assert second.startswith("Released: gang default/g has had 1 of its minimum of 2 pods for ")
+    assert second.endswith(first)

@@ -23,8 +23,11 @@ def test_room_is_made_and_held_through_a_restart(api, proxy, start_berth):
     refusal.lift()
 
     event = wait_for_event(api, "victim", "Preempted")
-    assert event["note"] == f"Preempted by pod {urgent['metadata']['uid']} on node n1"
-    assert condition_of(api, "victim", "DisruptionTarget")["reason"] == "PreemptionByScheduler"
+    cause = f"Preempted by pod {urgent['metadata']['uid']} on node n1, for default/urgent: "
+    assert event["note"] == f"{cause}priority 100 against 0"
+    target = condition_of(api, "victim", "DisruptionTarget")
+    assert target["reason"] == "PreemptionByScheduler"
+    assert target["message"] == f"berth: {event['note']}"
     assert api.get("Pod", "victim")["metadata"]["deletionGracePeriodSeconds"] == 30
     wait_for(lambda: nomination(api, "urgent") == "n1", "the nomination")
 

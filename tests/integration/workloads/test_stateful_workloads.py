@@ -1,5 +1,6 @@
 """Claims are bound by the real volume controller, at the request of the real `berth run`."""
 
+from berth.model.groups import GROUP_LABEL, MIN_MEMBER
 from tests.support.manifests import node, pod
 from tests.support.outcomes import node_of, wait_until_bound, wait_until_refused
 from tests.support.provisioner import zonal_provisioner
@@ -100,3 +101,24 @@ def test_a_volume_that_another_claim_takes_first_is_not_overwritten(api, proxy, 
 
     wait_for(lambda: claimant("spare") == "x", "the spare volume to be claimed")
     assert claimant("snug") == "rival"
+
+
+def test_no_member_of_a_gang_binds_until_all_have_their_volumes(api, start_cluster):
+    api.create_all([node("n", labels={ZONE: "x"}), storage_class(), claim("fast")])
+    api.create_all([storage_class("slow", "slow.example.com"), claim("slow", of="slow")])
+    start_cluster(BINDER)
+    together = {"labels": {GROUP_LABEL: "g"}, "annotations": {MIN_MEMBER: "2"}}
+    with zonal_provisioner(api):
+        api.create_all([pod_using(name, name, **together) for name in ("fast", "slow")])
+        wait_for(lambda: api.get(CLAIM, "fast")["status"]["phase"] == "Bound", "the first volume")
+        # Berth has seen that volume by the time it binds a pod that was created after it.
+        api.create(pod_using("witness", "fast"))
+        wait_until_bound(api, "witness")
+        assert (node_of(api, "fast"), node_of(api, "slow")) == (None, None)
+    reference = {
+        key: api.get(CLAIM, "slow")["metadata"][key] for key in ("namespace", "name", "uid")
+    }
+    disk = volume("late", zone="x", of="slow", claimRef=reference)
+    del disk["status"]
+    api.create(disk)
+    assert [wait_until_bound(api, name) for name in ("fast", "slow")] == ["n", "n"]

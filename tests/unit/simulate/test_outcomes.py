@@ -7,7 +7,7 @@ from berth.framework.plugin import Plugin
 from berth.framework.verdicts import Refusal, Wait
 from berth.model.meta import InputError
 from berth.model.node import ZONE_LABEL as ZONE
-from tests.support.manifests import node, pod, priority_class
+from tests.support.manifests import created, node, pod, priority_class
 from tests.support.simulation import answer, deployment, outcome, owned
 from tests.support.workloads import workload
 
@@ -162,3 +162,10 @@ def test_a_removed_node_can_be_the_model():
 def test_a_bad_what_if_is_refused(what_if, expected):
     with pytest.raises(InputError, match=expected):
         answer(node("node-1"), **what_if)
+
+
+def test_daemons_reach_a_new_node_before_pods_that_have_long_waited():
+    full, [waiting] = pod("full", cpu=4, nodeName="a"), created(5, pod("waiting", cpu=4))
+    result = outcome(node("a"), full, waiting, LOGS, add=["a=1"])
+    assert "default/waiting" in result.pending
+    assert list(result.placed.values()) == ["a-copy-0"]

@@ -5,6 +5,8 @@ from functools import partial
 from operator import attrgetter
 from typing import cast
 
+from msgspec.structs import replace
+
 from berth.cache.holds import NO_NODE
 from berth.engine.evictions import Evictions
 from berth.engine.groups.attempts import GangAttempts, keep_place
@@ -146,6 +148,9 @@ class Gangs:
         """Holds are in memory only, so before any pod is tried they are worked out again."""
         self._holds_restored = True
         for gang in self._by_key.values():
+            # A list can show a victim before the members that say what the minimum is.
+            for pod in gang.group.members.values() if gang.group.missing > 0 else ():
+                self._note_if_victim(gang, pod)
             self._catch_up(gang)
         for gang in sorted(self._by_key.values(), key=attrgetter("rank")):
             if not (self._is_running(gang) or gang.starting):
@@ -250,21 +255,22 @@ class Gangs:
                 self._mark(holder)
         if (gang := self._by_member.get(pod.uid)) is None:
             return
-        group, (by, _, cause) = gang.group, pod.disruption.partition(": ")
-        if group.missing <= 0:
-            group.broken_at = None
-        elif (
-            by in self._profiles
-            and (new is None or new.terminating)
-            and not (old and old.terminating)
-        ):
-            if group.broken_at is None:
-                group.broken_at, gang.broken_by = self._state.clock(), cause
-            self._mark(gang)
+        if gang.group.missing <= 0:
+            gang.group.broken_at = None
+        elif not (old and old.terminating):
+            # A victim with no grace period goes without ever having been seen to terminate.
+            self._note_if_victim(gang, new or replace(pod, terminating=True))
         if new is not None:
             gang.placed.add(pod.uid)
         elif pod.uid in gang.placed:
             self._note_loss(gang, pod)
+
+    def _note_if_victim(self, gang: Gang, pod: Pod) -> None:
+        by, _, cause = pod.disruption.partition(": ")
+        if pod.terminating and by in self._profiles:
+            if gang.group.broken_at is None:
+                gang.group.broken_at, gang.broken_by = self._state.clock(), cause
+            self._mark(gang)
 
     def _note_loss(self, gang: Gang, pod: Pod) -> None:
         gang.placed.remove(pod.uid)

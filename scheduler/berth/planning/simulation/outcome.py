@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,6 +19,8 @@ from berth.planning.snapshot import OfflineScheduler, Snapshot
 
 _MOST_FUTILE_ATTEMPTS = 20
 """A plugin may ask for a pod to be retried without end."""
+
+_LONG_AGO = datetime.fromtimestamp(1, UTC)
 
 Progress = Callable[[int, int], None]
 """Told how many pods have been tried, and how many there are."""
@@ -60,14 +63,16 @@ class Simulation:
 
 
 def simulate(snapshot: Snapshot, settings: Settings, seed: int, progress: Progress) -> Simulation:
-    snapshot = snapshot.replacing(PODS, sorted(snapshot.of(PODS), key=_daemons_first))
+    snapshot = snapshot.replacing(PODS, list(map(_daemons_first, snapshot.of(PODS))))
     return _Run(OfflineScheduler(snapshot, settings, seed), progress).finish()
 
 
-def _daemons_first(pod: PodObject) -> bool:
+def _daemons_first(pod: PodObject) -> PodObject:
     """They reach a new node before other pods can, and have nowhere else to go."""
     owner = pod.metadata.controller
-    return owner is None or owner.kind != "DaemonSet"
+    if owner is None or owner.kind != "DaemonSet":
+        return pod
+    return replace(pod, metadata=replace(pod.metadata, creation_timestamp=_LONG_AGO))
 
 
 class _Run:
