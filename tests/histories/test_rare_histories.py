@@ -108,11 +108,22 @@ RARE = {
         submit("top", "a", (4, 0, 10)),
         submit("g", "b", (4,), (1,), minimum=1),
     ],
+    "a budget that a failed eviction spent steers the search to a guaranteed pod": [
+        ("add_node", "n", 8),
+        ("set_quota", "a", {"cpu": 6}, {}),
+        ("set_budget", "a", 0),
+        submit("middle", "a", (2, 0, 5)),
+        submit("low", "a", (3,), (3,), budgeted=True),
+        SETTLE,
+        ("refuse", "eviction", 2),
+        submit("high", "a", (4, 0, 10)),
+    ],
 }
 
 
+@pytest.mark.parametrize("strict_budgets", [False, True])
 @pytest.mark.parametrize("events", RARE.values(), ids=RARE)
-def test_a_rare_history_passes_every_check(events):
-    history = History([*events, SETTLE])
+def test_a_rare_history_passes_every_check(events, strict_budgets):
+    history = History([*events, SETTLE], strict_budgets=strict_budgets)
     if failure := failure_of(history):
         pytest.fail(describe(history, failure[0].kind), pytrace=False)

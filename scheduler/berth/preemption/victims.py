@@ -60,9 +60,10 @@ def find_victims(
         )
         plan = search.best(max(candidates, 1), context.random.randrange(len(diagnosis.nodes)))
     message = unavailable_message(len(diagnosis.nodes), search.reasons)
-    if plan or not search.reasons[_OVER_BUDGET]:
+    if plan or not search.met_budgets:
         return plan or NoRemedy(message)
-    return NoRemedy(message, retry_after=STATUS_LAG_SECONDS, evidence=_OVER_BUDGET)
+    evidence = _OVER_BUDGET if search.reasons[_OVER_BUDGET] else ""
+    return NoRemedy(message, retry_after=STATUS_LAG_SECONDS, evidence=evidence)
 
 
 def _idle_node(profile: Profile, pod: Pod, nodes: Nodes) -> str:
@@ -100,6 +101,8 @@ class _VictimSearch:
     ) -> None:
         self.reasons: Counter[str] = Counter()
         """Why nodes had no plan."""
+        self.met_budgets = False
+        """Whether budgets stopped a plan, or steered it to victims that a rule protects."""
         self._profile = profile
         self._cluster = profile.cluster
         self._pod = pod
@@ -205,9 +208,11 @@ class _VictimSearch:
             return None
         if protected := self._rules.protected(victims):
             self.reasons[min(protected.values())] += 1
+            self.met_budgets |= bool(breaking)
             return None
         if self._budgets.strict and self._budgets.breaking(victims):
             self.reasons[_OVER_BUDGET] += 1
+            self.met_budgets = True
             return None
         broken = 0 if self._budgets.strict else sum(pod.uid in breaking for pod in victims)
         return _NodeVictims(
