@@ -42,11 +42,13 @@ class History(NamedTuple):
     """Each is `restart`, `wait`, `settle` or a method of the model, followed by its arguments."""
     seed: int = 0
     strict_budgets: bool = False
+    sliced: bool = False
+    """Whether every search pauses as often as it can, and time passes while it does."""
 
 
 def generate(seed):
     author = _Author(Random(seed))
-    return History(list(author.events()), seed, author.dice.random() < 0.3)
+    return History(list(author.events()), seed, author.dice.random() < 0.3, seed % 3 == 0)
 
 
 class _Author:

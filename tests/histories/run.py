@@ -15,6 +15,7 @@ _QUIET_SECONDS = 150
 """Longer than any wait after which the engine must act, such as a gang's timeout."""
 _MOST_SECONDS_TO_SETTLE = 3000
 _MOST_STEPS = 2000
+_SHARE_OF_SLOW_STEPS = 0.3
 _WRITE_SECONDS = (0.02, 0.05, 0.15, 0.3)
 
 
@@ -48,6 +49,8 @@ class Run:
         profile = STRICT if self._history.strict_budgets else None
         self.harness = Harness(profile=profile, seed=self._history.seed)
         self.harness.now = self.model.now
+        if self._history.sliced:
+            self.harness.scheduler.slicer.seconds = 0
         manifests = self.model.manifests()
         self._dice.shuffle(manifests)
         self.harness.apply(*manifests)
@@ -64,7 +67,7 @@ class Run:
                 raise CheckError(LOOP, "the cluster never comes to rest")
             return max(began, model.changed_at) + _QUIET_SECONDS
 
-        self._run_until(quiet_at)
+        self._run_until(quiet_at, until_idle=True)
         self.checks.settled()
         self._retry()
 
@@ -73,6 +76,8 @@ class Run:
         self.model.note("waiting pods are retried")
         adapter.retry(self.harness, self.checks.worth_retrying())
         self._work()
+        while self.harness.scheduler.is_searching or self.harness.scheduler.has_ready_pods:
+            self._work()
         if self.binding or self.evicting:
             names = ", ".join(sorted([*self.binding, *self.evicting]))
             raise CheckError(MISSED_WAKE_UP, f"only a retry binds or evicts {names}")
@@ -82,16 +87,17 @@ class Run:
     def _deliver(self, manifest, exists):
         (self.harness.apply if exists else self.harness.delete)(manifest)
 
-    def _run_until(self, deadline):
+    def _run_until(self, deadline, until_idle=False):
         model = self.model
         while True:
             model.do_what_is_due()
             self._work()
-            if model.now >= deadline():
+            if model.now >= deadline() and not (until_idle and self.harness.scheduler.is_searching):
                 return
             times = (model.next_due(), self.harness.scheduler.next_due(), deadline())
             soonest = min(time for time in times if time is not None)
-            model.now = self.harness.now = max(soonest, model.now + 0.001)
+            least = 0.02 if self.harness.scheduler.is_searching else 0.001
+            model.now = self.harness.now = max(soonest, model.now + least)
 
     def _work(self):
         waiting, self._waiting = self._waiting, []
@@ -103,6 +109,8 @@ class Run:
             holds = self.holds()
             busy, orders = scheduler.step(), scheduler.drain()
             self.carry_out(orders, holds + [h for h in self.holds() if h not in holds])
+            if scheduler.is_searching and self._dice.random() < _SHARE_OF_SLOW_STEPS:
+                return
             if not (busy or orders):
                 self.checks.no_pod_lost(adapter.queued(self.harness))
                 return
@@ -121,6 +129,8 @@ class Run:
         for order in orders:
             match order:
                 case Report(pod=pod, nominated_node=node):
+                    if order.message.startswith(("internal error", "running ")):
+                        raise AssertionError(order.message)
                     fields = {"reason": order.reason, "message": order.message}
                     model.set_status(pod.name, nominated=node, **fields)
                     if node:

@@ -2,9 +2,8 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 
 from berth.cache.holds import Hold, HoldReason, Holds
 from berth.cache.index import Counts, Index, Name
+from berth.cache.journal import Journal, Restore, Reversible, inverted
 from berth.cache.node_counts import NO_ROW
 from berth.cache.nodes import Nodes, all_of, pool_of
 from berth.cache.objects import Objects
@@ -28,9 +28,6 @@ log = logging.getLogger(__name__)
 T = TypeVar("T", bound=ApiObject)
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
-
-Journal = list[Callable[[], object]]
-"""What to call, last first, to take some changes back."""
 
 _core_fields = attrgetter(
     "node_name", "footprint", "requests", "priority", "namespace", "labels", "terminating"
@@ -64,6 +61,11 @@ class ClusterCache:
         self._reading: dict[Kind[Any], list[Counts[Any]]] = defaultdict(list)
         self._subscribers: dict[Kind[Any], list[Callable[[Any, Any], object]]] = defaultdict(list)
         self._journal: Journal | None = None
+        self._trials: list[Journal] = []
+        """Those that are open, the outermost first."""
+        self._set_aside = 0
+        self._rows_kept: set[int] = set()
+        """Unused rows that a trial which is set aside may still refer to."""
 
     @property
     def nodes(self) -> Nodes:
@@ -103,11 +105,36 @@ class ClusterCache:
         """Undo the block's changes to pods, holds and nodes when it ends. Trials nest."""
         enclosing = self._journal
         journal = self._journal = []
+        self._trials.append(journal)
         try:
             yield
         finally:
             self._journal = enclosing
-            self.undo(journal)
+            self.undo(self._trials.pop())
+
+    @contextmanager
+    def outside_trials(self) -> Iterator[None]:
+        """Take back the open trials for the block, and make their changes again after it.
+
+        A node that the block removes is then seen as cordoned, so that every `Nodes` stays valid.
+        """
+        trials, current, nodes = self._trials, self._journal, list(self.table.nodes)
+        self._trials, self._journal = [], None
+        self._set_aside += 1
+        self._invert(reversed(trials))
+        removals = self.table.removals
+        try:
+            yield
+        finally:
+            self._invert(trials)
+            if trials and self.table.removals != removals:
+                for old, new in zip(nodes, self.table.nodes, strict=False):
+                    if old is not None and new is None:
+                        self.recording(trials[0], self.set_node, replace(old, unschedulable=True))
+            self._trials, self._journal = trials, current
+            self._set_aside -= 1
+            while self._rows_kept and not self._set_aside:
+                self._release_if_unused(self._rows_kept.pop())
 
     def recording(self, journal: Journal, call: Callable[..., V], *args: Any) -> V:
         """As a trial of `call(*args)`, but the caller decides whether and when to undo."""
@@ -117,9 +144,10 @@ class ClusterCache:
         finally:
             self._journal = enclosing
 
-    def on_undo(self, callback: Callable[[], object]) -> None:
+    def on_undo(self, undo: Callable[[], object], redo: Callable[[], object] | None = None) -> None:
+        """With no `redo`, setting the trial aside takes the change back for good."""
         if self._journal is not None:
-            self._journal.append(callback)
+            self._journal.append(undo if redo is None else Reversible(undo, redo))
 
     def undo(self, journal: Journal) -> None:
         enclosing, self._journal = self._journal, None
@@ -184,6 +212,16 @@ class ClusterCache:
             self._changed((kind, old.metadata.namespace, old.metadata.name), old, None, None)
         return old
 
+    def _invert(self, journals: Iterable[Journal]) -> None:
+        for journal in journals:
+            entries, journal[:] = reversed(list(journal)), []
+            for entry in entries:
+                try:
+                    if inverse := inverted(entry):
+                        journal.append(inverse)
+                except Exception:
+                    log.exception("Cannot undo or redo a change")
+
     def _start(self, index: Index[K]) -> Counts[K]:
         counts = self.indexes[index] = Counts(self, index)
         row_of = self.table.row_of
@@ -228,7 +266,7 @@ class ClusterCache:
     ) -> V | None:
         old = setter(key, new)
         if self._journal is not None:
-            self._journal.append(partial(setter, key, old))
+            self._journal.append(Restore(setter, key, old))
         return old
 
     def _set_node(self, name: str, node: Node | None) -> Node | None:
@@ -294,4 +332,4 @@ class ClusterCache:
 
     def _release_if_unused(self, row: int) -> None:
         if self.table.nodes[row] is None and not (self.table.pods[row] or self.holds.on_row(row)):
-            self.table.release_row(row)
+            (self._rows_kept.add if self._set_aside else self.table.release_row)(row)

@@ -5,8 +5,10 @@ from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from berth.cache.arrays import Ints
+from berth.cache.blockers import Blockers
 from berth.cache.node_counts import NodeCounts
 from berth.cache.nodes import Nodes
+from berth.model.pod import Pod
 
 if TYPE_CHECKING:
     from berth.cache.cluster import ClusterCache
@@ -25,6 +27,14 @@ class BaseCounts(ABC, Generic[K]):
 
     @abstractmethod
     def members(self, key: K) -> Iterator[Any]: ...
+
+    @abstractmethod
+    def has(self, key: K, pod: Pod) -> bool:
+        """Whether a placed pod counts under the key."""
+
+    def blockers(self, *keys: K, label: str = "") -> Blockers:
+        """For a `Rejection` that lasts while any pod under these keys is on the node or domain."""
+        return Blockers(self, keys, label)
 
     def count(self, key: K, nodes: Nodes) -> Ints:
         """The key's amount on each node."""

@@ -115,6 +115,9 @@ class Counts(BaseCounts[K]):
         for filing in self._keys[key].filings if key in self._keys else ():
             yield from filing.items.values()
 
+    def has(self, key: K, pod: Pod) -> bool:
+        return pod.uid in self._filed and key in self._filed[pod.uid][0].signature[0]
+
     def total(self, key: K, against: Pod | None = None) -> int:
         """With `against`, it adds what is held against that pod."""
         # A pod that has its node was there first.

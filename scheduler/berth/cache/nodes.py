@@ -1,6 +1,6 @@
 """The set of nodes that a plugin is asked about."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, cast
 
 import numpy as np
@@ -70,6 +70,12 @@ class Nodes:
 
     def among(self, others: "Nodes") -> Mask:
         return self.read(others.as_column()).copy()
+
+    def named(self, names: Iterable[str]) -> Mask:
+        """Each name must have a row."""
+        column = np.zeros(self._table.length, dtype=np.bool_)
+        column[list(map(self._table.row_of.__getitem__, names))] = True
+        return self.read(column)
 
     def mask(self, value: bool = False) -> Mask:
         return np.full(len(self.rows), value)

@@ -49,6 +49,9 @@ class SelectorCounts(BaseCounts[PodSelector]):
                 if key.selects(pod := self._pod_of(uid), self._cluster.namespace_labels):
                     yield pod
 
+    def has(self, key: PodSelector, pod: Pod) -> bool:
+        return key.selects(pod, self._cluster.namespace_labels)
+
     def count_pod(self, pod: Pod, row: int, sign: int) -> None:
         for trait in traits_of(pod):
             if sign > 0:

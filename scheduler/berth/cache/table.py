@@ -37,6 +37,8 @@ class NodeTable:
         self.in_pool: Mask = np.zeros(0, dtype=np.bool_)
         self.unschedulable: Mask = np.zeros(0, dtype=np.bool_)
         self.taints: Categories[tuple[Taint, ...]] = Categories(0)
+        self.removals = 0
+        """How many nodes have been removed."""
         self.changes = 0
         self.changed_at: Ints = np.zeros(0, dtype=np.int64)
         """For each row, the value of `changes` when its node or its pods last changed."""
@@ -100,6 +102,7 @@ class NodeTable:
         old, self.nodes[row] = self.nodes[row], node
         self.allocatable.add(old.allocatable.items() if old else (), row, -1)
         self.allocatable.add(node.allocatable.items() if node else (), row, 1)
+        self.removals += node is None
         self.present[row] = node is not None
         self.in_pool[row] = node is not None and self.pool.matches(node.labels)
         self.unschedulable[row] = node is not None and node.unschedulable

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable
 
 from berth.engine.queue.heap import Heap
-from berth.engine.queue.unschedulable import UnschedulablePods
 from berth.framework.context import Clock
 from berth.framework.plugin import Plugin
 
@@ -13,10 +12,10 @@ log = logging.getLogger(__name__)
 
 
 class Callbacks:
-    def __init__(self, clock: Clock, unschedulable: UnschedulablePods) -> None:
+    def __init__(self, clock: Clock, announce: Callable[[Plugin], None]) -> None:
         self.on_post: Callable[[], object] = lambda: None
         self._clock = clock
-        self._unschedulable = unschedulable
+        self._announce = announce
         self._callbacks: deque[Callable[[], object]] = deque()
         self._alarms: Heap[tuple[Plugin, int]] = Heap()
 
@@ -30,7 +29,7 @@ class Callbacks:
 
     def wake(self, plugin: Plugin, after: float) -> None:
         if after <= 0:
-            self._unschedulable.announce(plugin, True)
+            self._announce(plugin)
         else:
             # A filter asks once for every pod. Whole seconds make those requests one alarm.
             second = int(self._clock() + after) + 1
@@ -45,7 +44,7 @@ class Callbacks:
         while self._alarms and self._alarms.due(self._clock()):
             plugin, _ = alarm = self._alarms.first()
             self._alarms.discard(alarm)
-            self._unschedulable.announce(plugin, True)
+            self._announce(plugin)
 
     def next_due(self) -> float | None:
         if self._callbacks:

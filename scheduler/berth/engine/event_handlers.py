@@ -16,7 +16,7 @@ from berth.framework.verdicts import Change
 from berth.model.kinds import NODES, PODS
 from berth.model.meta import ApiObject, Kind
 from berth.model.node import Node, NodeObject, parse_node
-from berth.model.pod import Pod
+from berth.model.pod import Pod, is_same_request
 from berth.model.pod_object import PodObject
 from berth.model.pod_parsing import parse_pod, parse_unreadable_pod
 
@@ -150,7 +150,7 @@ class EventHandlers:
         follow_status = entry.follows_status and pod.nominated_node != old.nominated_node
         held = self._cluster.holds.node_of(pod.uid)
         state.hold(pod, pod.nominated_node if follow_status else held)
-        if replace(pod, unscheduled=old.unscheduled, nominated_node=old.nominated_node) != old:
+        if not is_same_request(old, pod):
             state.queue.wake(entry, "UnscheduledPodUpdate")
 
     def _object_changed(self, change: Change) -> None:

@@ -17,6 +17,8 @@ from berth.preemption.victims import room_is_coming
 
 log = logging.getLogger(__name__)
 
+_RETOLD_PER_STEP = 200
+
 
 def find_remedy(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> Preemption | NoRemedy:
     """Ask the postFilter plugins in turn. Release the pod's own hold first, in a trial."""
@@ -47,8 +49,12 @@ def listeners(profile: Profile, diagnosis: Diagnosis) -> tuple[Plugin, ...]:
 
 
 def full_message(diagnosis: Diagnosis, remedy: Preemption | NoRemedy) -> str:
+    return _joined(diagnosis.message(), remedy)
+
+
+def _joined(found: str, remedy: Preemption | NoRemedy) -> str:
     parts = (remedy.message, remedy.note) if isinstance(remedy, NoRemedy) else ()
-    return " ".join(filter(None, (diagnosis.message(), *parts)))
+    return " ".join(filter(None, (found, *parts)))
 
 
 class Preemptions:
@@ -56,6 +62,8 @@ class Preemptions:
         self._state = state
         self._evictions = evictions
         self._groups = groups
+        self._outdated: dict[QueuedPod, QueuedPod] = {}
+        """Waiting pods whose message is outdated, each with a look-alike that has the new one."""
 
     def remedy(self, entry: QueuedPod, pod: Pod, diagnosis: Diagnosis) -> Preemption | NoRemedy:
         """As `find_remedy`, but pausing for longer each time that the freed room is taken."""
@@ -63,7 +71,9 @@ class Preemptions:
         if now >= backoff.until:
             room_taken, entry.room_taken = entry.room_taken, False
             if not room_taken or room_is_coming(entry.profile, pod, diagnosis):
-                return find_remedy(entry.profile, pod, diagnosis)
+                return self._twins_failure(entry, pod, diagnosis) or find_remedy(
+                    entry.profile, pod, diagnosis
+                )
             backoff.room_lost(now, self._state.settings.initial_backoff_seconds)
         return NoRemedy(
             f"preemption: backing off for {backoff.seconds:g}s, because another scheduler "
@@ -81,27 +91,38 @@ class Preemptions:
             held = state.cluster.holds.node_of(entry.pod.uid)
             nominated_node = held if remedy.keep_nomination else ""
             delays.append(remedy.retry_after)
-        words = refusal.reason if refusal else UNSCHEDULABLE, full_message(diagnosis, remedy)
-        state.report(entry, *words, nominated_node)
+        found, reason = diagnosis.message(), refusal.reason if refusal else UNSCHEDULABLE
+        state.report(entry, reason, _joined(found, remedy), nominated_node)
         state.queue.park(
             entry,
             listeners(entry.profile, diagnosis),
             alone=bool(nominated_node or entry.eviction_backoff.rooms_lost),
             retry_after=min((delay for delay in delays if delay is not None), default=None),
         )
-        before = entry.holds
+        before, entry.failure = (
+            entry.holds,
+            (found, remedy) if isinstance(remedy, NoRemedy) else None,
+        )
         entry.blame(diagnosis.rejectors(), diagnosis.holds)
+        self._outdated.pop(entry, None)
         if any(reason != "nomination" for reason, _ in before ^ entry.holds):
             # Its look-alikes are not tried, and would go on saying that an idle node is full.
-            for other in state.queue.unschedulable.alike(entry):
-                other.objectors, other.holds, other.attempt_started = (
-                    entry.objectors,
-                    entry.holds,
-                    0,
-                )
-                state.report(other, *words)
+            self._outdated |= dict.fromkeys(state.queue.unschedulable.alike(entry), entry)
         if isinstance(remedy, Preemption) and self.is_ready(remedy):
             state.queue.wake(entry, "NominatedNodeChange")
+
+    def retell(self) -> bool:
+        """Update a few outdated messages. Returns whether any are left."""
+        for _ in range(min(len(self._outdated), _RETOLD_PER_STEP)):
+            entry, model = self._outdated.popitem()
+            if entry.state == "unschedulable" and model.reported:
+                entry.objectors, entry.holds, entry.attempt_started = (
+                    model.objectors,
+                    model.holds,
+                    0,
+                )
+                self._state.report(entry, *model.reported[:2])
+        return bool(self._outdated)
 
     def is_ready(self, plan: Preemption) -> bool:
         """Whether no victim is left to wait for, so that no later change would wake the pod."""
@@ -132,6 +153,15 @@ class Preemptions:
         entry = self._state.queue.entries.get(preemptor.uid) if preemptor else None
         if entry is not None and entry.state != "in flight":
             self._state.fail(entry, f"preemption: {message}")
+
+    def _twins_failure(self, entry: QueuedPod, pod: Pod, diagnosis: Diagnosis) -> NoRemedy | None:
+        """A search that failed for a look-alike that nothing has woken would fail again."""
+        if pod.nominated_node or not diagnosis.curable().any():
+            return None
+        twin = self._state.queue.unschedulable.twin(entry, listeners(entry.profile, diagnosis))
+        if twin and twin.failure and twin.failure[0] == diagnosis.message():
+            return twin.failure[1]
+        return None
 
     def _cause(self, preemptor: Pod, plan: Preemption, victim: Pod) -> str:
         group, workload = self._groups.of(preemptor), workload_key(preemptor)

@@ -7,11 +7,11 @@ from contextlib import AbstractContextManager
 from random import Random
 from typing import Any
 
-from msgspec.structs import replace
+from greenlet import greenlet
 
 from berth.cache.cluster import ClusterCache
+from berth.engine.attempts import PodAttempts
 from berth.engine.callbacks import Callbacks
-from berth.engine.cycle import decide
 from berth.engine.event_handlers import EventHandlers
 from berth.engine.evictions import Evictions
 from berth.engine.groups.barrier import BindBarrier
@@ -22,13 +22,14 @@ from berth.engine.preemption import Preemptions
 from berth.engine.queue.heap import Heap
 from berth.engine.queue.queued_pod import QueuedPod, QueueState
 from berth.engine.replacement import ReplacementHold
+from berth.engine.searches import Search, Searches
 from berth.engine.state import State
 from berth.framework.context import Clock
 from berth.framework.groups import Groups
-from berth.framework.held_room import blame_holds
 from berth.framework.plugin import Plugin
 from berth.framework.profile import Profile
 from berth.framework.settings import Settings
+from berth.framework.slicer import Slicer
 from berth.framework.verdicts import SCHEDULER_ERROR, PluginError
 from berth.model.kinds import NAMESPACES, NODES, PODS
 from berth.model.meta import Kind
@@ -54,14 +55,22 @@ class Scheduler:
         self.profiles: dict[str, Profile] = {}
         self._state = State(settings, self.cluster, clock)
         self.queue = self._state.queue
-        self._callbacks = Callbacks(clock, self.queue.unschedulable)
+        self.slicer = Slicer(self.cluster, self.groups, clock)
+        self._searches = searches = Searches(self._state, self.slicer, self._attempt)
+        self._callbacks = Callbacks(clock, self._announce)
         self.placements = Placements(self._state)
         self._replacement = ReplacementHold(self._state)
         self._evictions = evictions = Evictions(self._state, self.placements)
         self._preemptions = Preemptions(self._state, evictions, self.groups)
         self._barrier = BindBarrier(self._state, self.placements, self.groups)
         parts = (self._state, self.placements, evictions, self.profiles)
-        self.gangs = Gangs(*parts, self.groups, self._preemptions)
+        self.gangs = Gangs(*parts, self.groups, self._preemptions, searches)
+        self._attempts = PodAttempts(
+            random, self._state, self.placements, self._preemptions, self._replacement, searches
+        )
+        self._restoring: greenlet | None = None
+        self._holds_restored = False
+        """Holds are in memory only, so they are worked out again before any pod is tried."""
         self.handlers = EventHandlers(*parts, self.gangs)
         for profile in settings.profiles:
             self.profiles[profile.scheduler_name] = Profile(profile, self)
@@ -89,27 +98,33 @@ class Scheduler:
     def has_ready_pods(self) -> bool:
         return self.queue.has_ready_pods
 
+    @property
+    def is_searching(self) -> bool:
+        """Whether long work is under way, which the next steps will go on with."""
+        return bool(self._searches or self._restoring)
+
     def step(self) -> bool:
-        """Try one pod at most. False when there is nothing to do before `next_due`."""
+        """Try one pod at most, for one slice. False if there is nothing to do before `next_due`."""
         self._callbacks.deliver()
         self.placements.expire()
         self._evictions.give_up_on_overdue()
+        if not self._holds_restored:
+            self._restoring = self._restoring or greenlet(self.gangs.restore_holds)
+            self._holds_restored = self.slicer.run(self._restoring)
+            if not self._holds_restored:
+                return True
         self.gangs.tick()
-        entry = self.queue.pop()
-        if entry is None:
-            return self.queue.unschedulable.has_work or bool(self._callbacks)
-        entry.attempts += 1
-        entry.attempt_started = self.clock()
-        try:
-            self._attempt(entry)
-        except PluginError as error:
-            self._state.fail(entry, str(error))
-        except Exception as error:
-            # Crashing would not help: the same pod would bring out the same fault after a restart.
-            log.exception("Cannot decide on %s", entry.pod.key)
-            if placement := self.placements.assumed.get(entry.pod.uid):
-                self.placements.undo(placement)
-            self._state.fail(entry, f"internal error: {error!r}")
+        retelling = self._preemptions.retell()
+        entry = None if self._searches.is_due else self.queue.pop()
+        if entry is not None:
+            entry.attempts += 1
+            entry.attempt_started = self.clock()
+            self._searches.begin(entry)
+        elif self._searches and (self._searches.is_due or not self.queue.unschedulable.has_work):
+            self._searches.advance()
+        else:
+            self._searches.pass_turn()
+            return self.queue.unschedulable.has_work or bool(self._callbacks) or retelling
         return True
 
     def idle(self) -> None:
@@ -119,6 +134,8 @@ class Scheduler:
 
     def take_over(self) -> None:
         """Report on every waiting pod again, since an earlier term's reports may be unwritten."""
+        self._stop_long_work()
+        self._holds_restored = False
         self.gangs.take_over()
         for entry in self.pending:
             entry.reported = None
@@ -127,6 +144,7 @@ class Scheduler:
 
     def stand_by(self) -> None:
         """Another replica may nominate from now on, and only the pods' status will say so."""
+        self._stop_long_work()
         for entry in self.queue.entries.values():
             if not entry.follows_status and entry.pod.uid not in self.placements.assumed:
                 self._state.hold(entry.pod, entry.pod.nominated_node)
@@ -134,6 +152,8 @@ class Scheduler:
 
     def next_due(self) -> float | None:
         """The time on `clock` at which to step again even if nothing has changed."""
+        if self.is_searching:
+            return self.clock()
         heaps: tuple[Heap[Any], ...] = (self.placements.deadlines, self._evictions.deadlines)
         times = [self.queue.next_due(), self.gangs.next_due(), self._callbacks.next_due()]
         times += (heap.first_key() for heap in heaps if heap)
@@ -193,29 +213,30 @@ class Scheduler:
     def reject(self, plugin: Plugin, uid: str, message: str) -> None:
         self.placements.reject(plugin, uid, message)
 
-    def _attempt(self, entry: QueuedPod) -> None:
-        pod = entry.pod
-        if pod.unreadable:
-            self._state.report(entry, SCHEDULER_ERROR, f"cannot read the pod: {pod.unreadable}")
-            entry.blame([entry.profile.guard])
-            self.queue.park(entry, (), alone=True)
-            return
-        if self.gangs.attempt(entry):
-            return
-        if pod.nominated_node != (held := self.cluster.holds.node_of(pod.uid)):
-            pod = replace(pod, nominated_node=held)
-        with self.cluster.trial():
-            if self.cluster.release(pod.uid):
-                self.cluster.release_unpromised(held)
-            decision = decide(entry.profile, self._replacement.direct(pod), self.random)
-            if decision.node_name is None:
-                remedy = self._preemptions.remedy(entry, pod, decision.diagnosis)
-                blame_holds(entry.profile, pod, decision.diagnosis)
-            # The trial is about to take it back, and reserve and bind still need it.
-            attempt_state = self.cluster.attempt_states.get(pod.uid)
-        if decision.node_name is None:
-            self._preemptions.reject(entry, decision.diagnosis, remedy)
-        else:
-            self.cluster.set_attempt_state(pod.uid, attempt_state)
-            self.placements.start(entry, decision.node_name)
-            self._replacement.placed(pod)
+    def _announce(self, plugin: Plugin) -> None:
+        self._state.changes += 1
+        self.queue.unschedulable.announce(plugin, True)
+        self._searches.announce(plugin, True)
+
+    def _stop_long_work(self) -> None:
+        self._searches.stop_all()
+        if self._restoring:
+            self._restoring.throw()
+
+    def _attempt(self, search: Search) -> None:
+        entry = search.entry
+        try:
+            if problem := entry.pod.unreadable:
+                self._state.report(entry, SCHEDULER_ERROR, f"cannot read the pod: {problem}")
+                entry.blame([entry.profile.guard])
+                self.queue.park(entry, (), alone=True)
+            elif not self.gangs.attempt(search):
+                self._attempts.attempt(search)
+        except PluginError as error:
+            self._state.fail(entry, str(error))
+        except Exception as error:
+            # Crashing would not help: the same pod would bring out the same fault after a restart.
+            log.exception("Cannot decide on %s", entry.pod.key)
+            if placement := self.placements.assumed.get(entry.pod.uid):
+                self.placements.undo(placement)
+            self._state.fail(entry, f"internal error: {error!r}")

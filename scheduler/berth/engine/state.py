@@ -24,9 +24,12 @@ class State:
         self.clock = clock
         self.queue = SchedulingQueue(settings, clock, on_error=self.fail)
         self.outbox: list[Instruction] = []
+        self.changes = 0
+        """Counts the changes to the cache, other than those of trials."""
         self.listeners: list[Callable[[Change], None]] = []
 
     def notify(self, change: Change) -> None:
+        self.changes += 1
         self.queue.unschedulable.notify(change)
         for listener in self.listeners:
             listener(change)
@@ -53,6 +56,7 @@ class State:
         if self.cluster.holds.node_of(pod.uid) != node_name:
             self.release(pod.uid)
         if node_name:
+            self.changes += 1
             self.cluster.hold(pod, node_name, reason, owner)
 
     def release(self, uid: str) -> None:

@@ -13,6 +13,7 @@ from berth.cache.index import Counts, Index
 from berth.cache.nodes import Nodes, all_of
 from berth.cache.row_scores import RowScores
 from berth.framework.groups import Group, Groups
+from berth.framework.slicer import Slicer
 from berth.framework.verdicts import Change
 from berth.model.kinds import NODES, PODS
 from berth.model.meta import Kind, T
@@ -36,6 +37,7 @@ class Host(Protocol):
 
     cluster: ClusterCache
     groups: Groups
+    slicer: Slicer
     clock: Clock
     random: Random
     profiles: dict[str, "Profile"]

@@ -38,6 +38,7 @@ class Profile:
         self.weights = settings.weights
         self.cluster = host.cluster
         self.groups = host.groups
+        self.slicer = host.slicer
         self.seconds_spent: dict[tuple[str, str], float] = defaultdict(float)
         """By extension point and plugin."""
         self.remedies_sought = 0
@@ -67,7 +68,7 @@ class Profile:
 
     def call(self, point: str, plugin: Plugin, hook: Callable[..., T], *args: Any) -> T:
         """The way in to a plugin's synchronous hooks."""
-        started = self.clock()
+        started = self.clock() - self.slicer.seconds_paused
         try:
             return hook(*args)
         except PluginError:
@@ -75,7 +76,8 @@ class Profile:
         except Exception as error:
             raise PluginError(point, plugin.name, error) from error
         finally:
-            self.seconds_spent[point, plugin.name] += self.clock() - started
+            ended = self.clock() - self.slicer.seconds_paused
+            self.seconds_spent[point, plugin.name] += ended - started
 
     def pre_filter(
         self, pod: Pod, nodes: Nodes, plugins: Sequence[Plugin] | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from berth.cache.cluster import Journal
+from berth.cache.journal import Journal
 from berth.framework.plugin import Plugin
 from berth.framework.profile import Profile
 from berth.framework.verdicts import PluginError, Refusal
@@ -28,6 +28,11 @@ class Reservation:
             if refusal is not None:
                 return plugin, refusal
         return None
+
+    def renew(self) -> None:
+        """Reserve again. If that is refused now, a later check of the plan finds it out."""
+        with suppress(PluginError):
+            self.reserve()
 
     def unreserve(self, plugins: Sequence[Plugin] | None = None) -> None:
         profile = self._profile

@@ -1,10 +1,11 @@
 """What plugins answer, and what they are told of changes."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
 from berth.cache.arrays import Mask
+from berth.cache.blockers import Blockers
 from berth.framework.explaining import Fix
 from berth.model.kinds import NODES, PODS
 from berth.model.meta import Kind
@@ -30,6 +31,8 @@ class Rejection(_RuledOut):
     """Which of the plugin's rules is broken."""
     evidence: Any = None
     """What it is broken by, such as the port that is taken. It must be hashable."""
+    blockers: Blockers | None = None
+    """The pods whose eviction would lift it, so that preemption needs no trials to find them."""
 
     def __new__(
         cls,
@@ -39,15 +42,16 @@ class Rejection(_RuledOut):
         *,
         code: str = "",
         evidence: Hashable = None,
+        blockers: Blockers | None = None,
     ) -> "Rejection":
         self = tuple.__new__(cls, (reason, nodes, final))
-        self.code, self.evidence = code, evidence
+        self.code, self.evidence, self.blockers = code, evidence, blockers
         return self
 
     def on(self, nodes: Mask, final: Mask | bool | None = None) -> "Rejection":
         """The same rejection, of other nodes."""
         final = self.final if final is None else final
-        return Rejection(self.reason, nodes, final, code=self.code, evidence=self.evidence)
+        return Rejection(self.reason, nodes, final, **vars(self))
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,8 @@ class Preemption:
     _: KW_ONLY
     describe: Callable[[str, Pod], str] | None = field(default=None, compare=False)
     """From the preemptor's job and a victim to the victim's event, before any victim has gone."""
+    still_allowed: Callable[[Sequence[Pod]], bool] | None = field(default=None, compare=False)
+    """Whether these of the victims may still go. It is asked if the cluster changes meanwhile."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +123,13 @@ class Change:
     @property
     def relabels_node(self) -> bool:
         return self.alters_node("labels")
+
+    @property
+    def relabelled(self) -> set[str]:
+        """The keys of the labels that a node has gained, lost or changed."""
+        if not self.relabels_node:
+            return set()
+        return {key for key, _ in self.old.labels.items() ^ self.new.labels.items()}
 
     def alters_node(self, field: str) -> bool:
         return self.kind is NODES and self._alters(field)

@@ -142,3 +142,16 @@ def workload_key(pod: Pod) -> WorkloadKey | None:
     if kind == "ReplicaSet" and name.endswith(suffix := f"-{pod.labels.get(HASH_LABEL)}"):
         kind, name = "Deployment", name.removesuffix(suffix)
     return kind, pod.namespace, name
+
+
+def node_labels_read(pod: Pod) -> set[str]:
+    """The keys that the pod's own node selector, affinity and spread constraints require."""
+    terms = (*pod.affinity.required, *pod.anti_affinity.required)
+    keys = {each.topology_key for each in terms} | {each.topology_key for each in pod.spread}
+    return keys | pod.required_nodes.label_keys if pod.required_nodes else keys
+
+
+def is_same_request(old: Pod, new: Pod) -> bool:
+    """Whether two versions of a pending pod differ only in what schedulers write."""
+    written = {"unscheduled": old.unscheduled, "nominated_node": old.nominated_node}
+    return old is new or msgspec.structs.replace(new, **written) == old

@@ -95,6 +95,10 @@ class NodeSelector(Wire, frozen=True):
     node_selector_terms: tuple[NodeSelectorTerm, ...] | None = None
 
     @property
+    def label_keys(self) -> set[str]:
+        return {each.key for term in self.terms for each in term.match_expressions}
+
+    @property
     def terms(self) -> tuple[NodeSelectorTerm, ...]:
         return self.node_selector_terms or ()
 

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import chain
 from operator import itemgetter
 
 from berth.cache.cluster import ClusterCache
 from berth.cache.index import Index
+from berth.cache.journal import Restore
 from berth.model.kinds import DISRUPTION_BUDGETS
 from berth.model.pod import Pod
 from berth.model.topology import PodSelector
@@ -61,9 +61,13 @@ class Budgets:
         for uid in [uid for uid, (_, expiry) in self._left.items() if expiry <= self._now]:
             del self._left[uid]
         for budget in chain.from_iterable(map(self._covering, victims)):
-            uid = budget.metadata.uid
-            self._cluster.on_undo(partial(self._left.update, {uid: self._left.get(uid, (0, 0.0))}))
-            self._left[uid] = (self._allowed(budget) - 1, self._now + STATUS_LAG_SECONDS)
+            uid, left = budget.metadata.uid, self._allowed(budget) - 1
+            before = self._set_left(uid, (left, self._now + STATUS_LAG_SECONDS))
+            self._cluster.on_undo(Restore(self._set_left, uid, before))
+
+    def _set_left(self, uid: str, left: tuple[int, float]) -> tuple[int, float]:
+        before, self._left[uid] = self._left.get(uid, (0, 0.0)), left
+        return before
 
     def _allowed(self, budget: DisruptionBudget) -> int:
         allowed = budget.status.disruptions_allowed

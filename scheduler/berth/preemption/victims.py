@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import le, sub
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from berth.framework.context import profile_of
 from berth.framework.diagnosis import Diagnosis, unavailable_message
 from berth.framework.plugin import Plugin, VictimRule
 from berth.framework.profile import Profile
-from berth.framework.verdicts import NoRemedy, Preemption
+from berth.framework.verdicts import NoRemedy, Preemption, Rejection
 from berth.model.pod import Pod
 from berth.model.requests import shortage_of
 from berth.preemption.budgets import STATUS_LAG_SECONDS, Budgets
@@ -78,15 +78,15 @@ class _NodeVictims(NamedTuple):
     broken_gangs: int
     position: int
     victims: list[Pod]
-    tried: bool
-    """Whether filters, and not only arithmetic, chose the victims."""
+    may_be_wrong: bool = True
+    """Whether to plan the node again, by trial, if the pod turns out not to fit without them."""
 
 
 class _VictimSearch:
     """One search, for one pod that fits nowhere.
 
-    Where a lack of room is a node's only fault, subtraction gives the same victims as running the
-    filters, far faster. Other nodes get a trial, and so does the winner.
+    Where a node only lacks room or has known blockers, subtraction gives the same victims as
+    running the filters, far faster. Other nodes get a trial, and so does the winner.
     """
 
     def __init__(
@@ -113,17 +113,16 @@ class _VictimSearch:
         self._may_evict = may_evict
         self._rules = rules
         self._groups = profile.groups
-        self._losses = Losses(profile.cluster, profile.groups)
+        self._own_gang = profile.groups.by_member.get(pod.uid)
+        self._blockers: list[Rejection] = []
+        """The rejections that name the pods which cause them."""
         self._counts_work = bool(rules)
         """False while no gang or rule is in play, so that the choice is kube-scheduler's."""
         self._other_filters = [
             each for each in profile.at["filter"] if each not in profile.at["needs"]
         ]
         self._needs = profile.needs(pod)
-        self._spare = {
-            resource: self._nodes.available(resource, pod.priority) - amount
-            for resource, amount in self._needs.items()
-        }
+        self._read_cluster()
 
     def best(self, enough: int, offset: int) -> Preemption | None:
         """The cheapest of the first `enough` plans, looking at nodes in turn from `offset`."""
@@ -134,24 +133,55 @@ class _VictimSearch:
             spares_budgets_and_gangs |= not (plan.broken_budgets or plan.broken_gangs)
             if spares_budgets_and_gangs and len(plans) >= enough:
                 break
-        while plans:
-            plan = min(plans, key=self._cost)
+        costs = {}
+        for plan in plans:
+            self._checkpoint()
+            costs[self._cost(plan)] = plan
+        while costs:
+            self._checkpoint()
+            plan = costs.pop(min(costs))
             node = self._nodes.only(plan.position)
-            if fits_without(self._profile, self._pod, node, plan.victims):
-                return Preemption(node[0].name, tuple(plan.victims))
-            plans.remove(plan)
-            if not plan.tried and (again := self._plan(plan.position, try_filters=True)):
-                plans.append(again)
+            victims = [
+                self._cluster.pods[v.uid] for v in plan.victims if v.uid in self._cluster.pods
+            ]
+            if self._allows(victims) and fits_without(self._profile, self._pod, node, victims):
+                return Preemption(node[0].name, tuple(victims), still_allowed=self._allows)
+            if plan.may_be_wrong and (again := self._plan(plan.position, try_filters=True)):
+                costs[self._cost(again)] = again._replace(may_be_wrong=False)
         return None
 
+    def _read_cluster(self) -> None:
+        self._losses = Losses(self._cluster, self._groups)
+        self._spare = {
+            resource: self._nodes.available(resource, self._pod.priority) - amount
+            for resource, amount in self._needs.items()
+        }
+
+    def _checkpoint(self) -> None:
+        if self._profile.slicer.checkpoint():
+            self._read_cluster()
+
+    def _allows(self, victims: Sequence[Pod]) -> bool:
+        over_budget = self._budgets.strict and self._budgets.breaking(victims)
+        return not (over_budget or self._rules.protected(victims))
+
     def _plans(self, offset: int) -> Iterator[_NodeVictims]:
-        # Evicting a pod can only break required affinity, which no finding would show.
-        contested = self._nodes.mask(bool(self._pod.affinity.required))
+        promising, contested = self._promising(), self._nodes.mask(False)
         for plugin, rejection in self._diagnosis.findings:
-            if plugin not in self._profile.at["needs"]:
-                contested |= rejection.nodes
-        promising = np.flatnonzero(self._promising())
-        for position in np.roll(promising, -offset).tolist():
+            ruled_out = promising & rejection.nodes
+            if plugin in self._profile.at["needs"] or not ruled_out.any():
+                continue
+            hopeless, needs_trial = ruled_out & rejection.final, ruled_out
+            if (blockers := rejection.blockers) is not None:
+                self._blockers.append(rejection)
+                hopeless |= ruled_out & blockers.lasting(self._nodes, self._is_candidate)
+                needs_trial = ruled_out & (blockers.on(self._nodes) == 0)  # A hold is in the way.
+            self.reasons[rejection.reason] += int(np.count_nonzero(hopeless))
+            promising, contested = promising & ~hopeless, contested | needs_trial
+        # Evicting a pod can only break required affinity, which no finding would show.
+        contested |= bool(self._pod.affinity.required)
+        for position in np.roll(np.flatnonzero(promising), -offset).tolist():
+            self._checkpoint()
             if plan := self._plan(position, try_filters=bool(contested[position])):
                 yield plan
 
@@ -170,14 +200,30 @@ class _VictimSearch:
     def _evictable(self, resource: str) -> Ints:
         return self._rules.evictable(self._nodes, resource, self._below_priority)
 
+    def _is_candidate(self, pod: Pod) -> bool:
+        return (
+            pod.priority < self._below_priority
+            and not pod.stuck
+            and (
+                self._own_gang is None or self._groups.by_member.get(pod.uid) is not self._own_gang
+            )
+            and self._may_evict(pod)
+        )
+
     def _plan(self, position: int, *, try_filters: bool) -> _NodeVictims | None:
-        own, of = self._groups.by_member.get(self._pod.uid), self._groups.by_member.get
-        candidates = [
-            pod
-            for pod in self._cluster.table.pods[self._nodes.rows[position]].values()
-            if pod.priority < self._below_priority and not pod.stuck and self._may_evict(pod)
-            if own is None or of(pod.uid) is not own
-        ]
+        on_node, of = (
+            self._cluster.table.pods[self._nodes.rows[position]],
+            self._groups.by_member.get,
+        )
+        candidates = list(filter(self._is_candidate, on_node.values()))
+        self._must_go = set[str]()
+        for rejection in self._blockers if candidates else ():
+            if rejection.blockers and rejection.nodes[position]:
+                blocking = list(filter(rejection.blockers.include, on_node.values()))
+                if not all(map(self._is_candidate, blocking)):
+                    self.reasons[rejection.reason] += 1
+                    return None
+                self._must_go.update(pod.uid for pod in blocking)
         candidates.sort(key=_importance)
         if not (self._rules or any(of(pod.uid) for pod in candidates)):
             return self._plan_in_order(position, candidates, try_filters)
@@ -203,7 +249,7 @@ class _VictimSearch:
         if try_filters and candidates:
             victims = self._reprieve_in_trial(position, candidates)
         else:
-            victims = self._reprieve(position, candidates, lambda _: True)
+            victims = self._reprieve(position, candidates, lambda pod: pod.uid not in self._must_go)
         if not victims:
             return None
         if protected := self._rules.protected(victims):
@@ -215,9 +261,7 @@ class _VictimSearch:
             self.met_budgets = True
             return None
         broken = 0 if self._budgets.strict else sum(pod.uid in breaking for pod in victims)
-        return _NodeVictims(
-            broken, len(self._groups.broken_by(victims)), position, victims, try_filters
-        )
+        return _NodeVictims(broken, len(self._groups.broken_by(victims)), position, victims)
 
     def _cost(self, plan: _NodeVictims) -> tuple[float, ...]:
         victims = plan.victims

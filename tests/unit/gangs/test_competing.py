@@ -294,6 +294,7 @@ def test_gangs_that_are_slow_to_fail_leave_time_for_other_pods():
 
     gangs = [each for name in "uvwxyz" for each in gang(name, 2, cpu=4)]
     harness = Harness(NODES[0], *gangs, plugins=[Slow])
+    harness.scheduler.slicer.seconds = 60  # Long enough for each plan.
     began = harness.now
     for i in range(200):
         harness.apply(filler(f"p{i}", "a", cpu=1)).delete(pod(f"p{i}")).run(0.5)

@@ -170,7 +170,7 @@ def test_arrivals_and_retries_cost_one_report_a_member():
     for each in gang("g", 100):
         harness.apply(each).run()
     assert len(harness.instructions) == 99 + 100
-    assert len(harness.apply(node("a", cpu=10, labels={"x": "y"})).run()) == 1
+    assert len(harness.apply(node("a", cpu=10, memory="20Gi")).run()) == 1
 
 
 def test_the_tightest_domain_wins_and_later_members_stay_in_it():

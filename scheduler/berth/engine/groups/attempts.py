@@ -1,10 +1,12 @@
 """Plans a gang when one of its members comes up in the queue, and acts on the plan."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
+from berth.cache.holds import Hold
+from berth.engine.claims import hold_all
 from berth.engine.groups.decision import (
     WAITING_FOR_GANG,
     GangDecision,
@@ -20,10 +22,11 @@ from berth.engine.groups.stranded import StrandedGangs
 from berth.engine.placements import Placements
 from berth.engine.preemption import Preemptions
 from berth.engine.queue.queued_pod import QueuedPod
+from berth.engine.searches import Search, Searches
 from berth.engine.state import State
 from berth.framework.plugin import Plugin
 from berth.framework.verdicts import UNSCHEDULABLE, PluginError
-from berth.model.pod import Pod
+from berth.model.pod import Pod, is_same_request
 from berth.preemption.backoff import doubled
 from berth.preemption.budgets import STATUS_LAG_SECONDS
 
@@ -38,6 +41,7 @@ class GangAttempts:
         state: State,
         placements: Placements,
         preemptions: Preemptions,
+        searches: Searches,
         holds: GangHolds,
         stranded: StrandedGangs,
         gangs: Collection[Gang],
@@ -47,6 +51,7 @@ class GangAttempts:
         self._state = state
         self._placements = placements
         self._preemptions = preemptions
+        self._searches = searches
         self._holds = holds
         self._stranded = stranded
         self._gangs = gangs
@@ -75,6 +80,7 @@ class GangAttempts:
         if self._unready(gang, entries) or not self._is_starving(gang, entries):
             return
         with self._planner(gang, entries) as planner:
+            entries[0].profile.slicer.checkpoint()
             if gang.group.stranded or self._holds.is_first(gang, for_quota=False):
                 decision = planner.plan(may_evict=True)
             else:
@@ -84,16 +90,19 @@ class GangAttempts:
             starting = (each.pod for each in entries if each.pod.uid in decision.nodes)
             gang.wanted = [replace(pod, node_name=decision.nodes[pod.uid]) for pod in starting]
 
-    def attempt(self, gang: Gang, entry: QueuedPod, plugin: Plugin) -> None:
-        group, now = gang.group, self._state.clock()
-        if gang.starting:
+    def attempt(self, gang: Gang, search: Search, plugin: Plugin) -> None:
+        group, entry, now = gang.group, search.entry, self._state.clock()
+        if searcher := gang.searcher:
+            searcher.woken |= entry.attempts > 1  # A first turn brings no news.
+            self._park(gang, entry, (), None)
+        elif gang.starting:
             self._park(gang, entry, (), None)
         elif unready := not_ready(group, len(group.able) + group.done):
             self._set_aside(gang, entry, unready)
         elif now < gang.plan_after:
             self._park(gang, entry, (), gang.plan_after - now)
         else:
-            self._plan(gang, entry, plugin)
+            self._plan(gang, search, plugin)
 
     def settle(self, gang: Gang) -> None:
         """Bind the members once permit plugins have allowed them all, or none if one is undone."""
@@ -131,11 +140,12 @@ class GangAttempts:
             self._park(gang, each, (), None)
 
     @contextmanager
-    def _planner(self, gang: Gang, entries: list[QueuedPod]) -> Iterator[GangPlanner]:
-        cluster = self._state.cluster
-        preferred = sorted(entries, key=lambda entry: (-entry.pod.priority, entry.arrival))
-        members = [Member(_unnominated(entry.pod), entry.profile) for entry in preferred]
+    def _planner(
+        self, gang: Gang, entries: list[QueuedPod], claims: Iterable[Hold] = ()
+    ) -> Iterator[GangPlanner]:
+        cluster, members = self._state.cluster, _members(entries)
         with cluster.trial():
+            hold_all(cluster, claims)
             released = (cluster.release(entry.pod.uid) for entry in entries)
             nominations = {pod.uid: pod.node_name for pod in released if pod}
             self._holds.open_to(gang, nominated=bool(nominations))
@@ -144,8 +154,8 @@ class GangAttempts:
             promised, _ = self._holds.promised(gang)
             yield GangPlanner(cluster, gang.group, gang.spec, members, promised, nominations)
 
-    def _plan(self, gang: Gang, entry: QueuedPod, plugin: Plugin) -> None:
-        clock = self._state.clock
+    def _plan(self, gang: Gang, search: Search, plugin: Plugin) -> None:
+        clock, entry = self._state.clock, search.entry
         began, entries = clock(), list(self.waiting(gang))
         if unready := self._unready(gang, entries):
             self._set_aside(gang, entry, unready)
@@ -157,16 +167,13 @@ class GangAttempts:
         newly_blocked, gang.unready = gang.blocked_since is None, ""
         since = gang.blocked_since = self._complete_since(gang, entries)
         self._note_rooms_taken(gang, entries)
-        rivals, giving_way = self._stranded.rivals(gang, self._gangs), []
-        with self._planner(gang, entries) as planner:
-            decision = planner.plan(may_evict=began >= gang.eviction_backoff.until)
-            gang.wanted = (
-                self._to_hold(gang, planner, decision) if self._is_starving(gang, entries) else []
-            )
-            # While other pods might yet end and make its room, it waits for them for a while.
-            waited = not gang.wanted or began >= since + gang.spec.timeout_seconds
-            if rivals and waited and not decision.nodes:
-                giving_way = self._stranded.giving_way(planner, entry, rivals)
+        rivals, gang.tried = self._stranded.rivals(gang, self._gangs), entry
+        decision, giving_way = self._decide(gang, search, entries, rivals)
+        entries = list(self.waiting(gang))
+        if decision is None or self._unready(gang, entries):
+            self._park(gang, entry, (), None)
+            self._review(gang)
+            return
         for each in entries:
             each.attempts += each is not entry
             each.attempt_started = entry.attempt_started
@@ -174,21 +181,60 @@ class GangAttempts:
             self._start(gang, entries, decision)
             return
         now = clock()
-        self._paid_off_at = max(self._paid_off_at, began) + (now - began) / _SHARE_FOR_FAILURES
-        gang.plan_after = self._paid_off_at - _BURST_SECONDS
+        if not decision.nodes:
+            # Its later slices took their turns with other pods.
+            cost = entry.profile.slicer.seconds if search.has_paused else now - began
+            self._paid_off_at = max(self._paid_off_at, now - cost) + cost / _SHARE_FOR_FAILURES
+            gang.plan_after = self._paid_off_at - _BURST_SECONDS
         times = [since + gang.spec.starvation_wait_seconds, gang.eviction_backoff.until]
         if rivals:  # Their budgets may come to allow it, which wakes nobody.
             times += [since + gang.spec.timeout_seconds, now + STATUS_LAG_SECONDS]
         delays = (at - now for at in times if at > began)
         decision.retry_after = soonest(decision.retry_after, self._holds.promised(gang)[1], *delays)
         self._reject(gang, entry, entries, decision, plugin)
-        for rival in giving_way:
-            self._stranded.give_way(rival, gang)
+        self._stranded.give_way(giving_way, gang, entry)
         if giving_way or any(map(self._preemptions.is_ready, decision.preemptions.values())):
             self._review(gang)
         for other in self._gangs if newly_blocked and gang.group.stranded else ():
             if other.rank < gang.rank and other.blocked_since is not None and other.group.stranded:
                 self._review(other)  # This gang may now have to give way to it.
+
+    def _decide(
+        self, gang: Gang, search: Search, entries: list[QueuedPod], rivals: list[Gang]
+    ) -> tuple[GangDecision | None, list[Gang]]:
+        """The plan, or None if changes have spoilt it, and the gangs that should give way."""
+        state, entry, now = self._state, search.entry, self._state.clock()
+        profile, changes, giving_way = entry.profile, state.changes, []
+        starving, spec = self._is_starving(gang, entries), gang.spec
+        timed_out = now >= self._complete_since(gang, entries) + spec.timeout_seconds
+        search.pods = [each.pod for each in entries]
+        points = ("group", "preFilter", "filter", "postFilter")
+        search.listeners = list({plugin: 0 for point in points for plugin in profile.at[point]})
+        with self._planner(gang, entries, self._searches.claims(search.ahead)) as planner:
+            search.find_claims = planner.claims
+            decision = planner.plan(may_evict=now >= gang.eviction_backoff.until)
+            if search.ahead and not decision.starts:
+                self._searches.defer()
+            wanted = self._to_hold(gang, planner, decision) if starving else []
+            # While other pods might yet end and make its room, it waits for them for a while.
+            if rivals and (timed_out or not wanted) and not decision.nodes:
+                giving_way = self._stranded.giving_way(planner, entry, rivals)
+            while decision.nodes and (state.changes != changes or self._differs(gang, search)):
+                profile.slicer.pause()  # The check cannot pause, so it starts on a fresh slice.
+                changes, entries = state.changes, list(self.waiting(gang))
+                search.pods = [each.pod for each in entries]
+                if (revised := planner.revised(decision, _members(entries))) is None:
+                    return None, []
+                decision = revised
+        gang.wanted = wanted
+        return decision, giving_way
+
+    def _differs(self, gang: Gang, search: Search) -> bool:
+        """Whether a member that the plan began with has since gone, or been edited."""
+        now = {each.pod.uid: each.pod for each in self.waiting(gang)} if search.has_paused else {}
+        return search.has_paused and not all(
+            pod.uid in now and is_same_request(pod, now[pod.uid]) for pod in search.pods
+        )
 
     def _complete_since(self, gang: Gang, entries: list[QueuedPod]) -> float:
         """When the gang came to have enough pods. It is read from them, to outlast a restart."""
@@ -274,7 +320,8 @@ class GangAttempts:
         for entry in entries:
             self._report(gang, entry, decision, if_changed=entry is not tried)
         # One member listens for changes on behalf of them all.
-        listener = decision.blocker.uid if decision.blocker else tried.pod.uid
+        waits = decision.blocker and any(e.pod.uid == decision.blocker.uid for e in entries)
+        listener = decision.blocker.uid if decision.blocker and waits else tried.pod.uid
         for entry in entries:
             if entry.pod.uid == listener:
                 plugins = tuple(dict.fromkeys((plugin, *decision.rejectors)))
@@ -310,6 +357,11 @@ def keep_place(gang: Gang, entry: QueuedPod) -> None:
     entry.queued_at = 0.0 if gang.group.stranded else gang.arrival[0]
     if not entry.errors:
         entry.backoff_until = 0.0
+
+
+def _members(entries: list[QueuedPod]) -> list[Member]:
+    preferred = sorted(entries, key=lambda entry: (-entry.pod.priority, entry.arrival))
+    return [Member(_unnominated(entry.pod), entry.profile) for entry in preferred]
 
 
 def _unnominated(pod: Pod) -> Pod:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import cycle
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class _AlikeMembers:
     needs: Amounts
     open: Mask
     """The nodes that are not ruled out for good."""
+    fitting: Mask
     size: float
 
 
@@ -76,6 +78,26 @@ class DomainCapacity:
         soon = self._room_for(self._free_or_evictable)[0] if evicting else ever
         return [d for d in _ranked(soon < needed, -now) if ever[d] >= needed]
 
+    def likeliest(self, needed: int) -> list[tuple[Pod, str]]:
+        """By arithmetic alone, a node for each member: those that have room, or lack least."""
+        domains = self.tightest(needed) or self.nearest(needed, evicting=True)
+        places: list[tuple[Pod, str]] = []
+        for shape in self._shapes if domains else ():
+            priority, needs = shape.members[0].pod.priority, shape.needs.items()
+            lacking = np.sum(
+                [np.maximum(n - self._nodes.available(r, priority), 0) / n for r, n in needs],
+                axis=0,
+            )
+            possible = np.all([self._free_or_evictable(r, priority) >= n for r, n in needs], axis=0)
+            usable = np.flatnonzero(possible & shape.open & (self._ids == domains[0]))
+            best = usable[np.lexsort((~shape.fitting[usable], lacking[usable]))]
+            with_room = best[lacking[best] == 0]
+            # Members may share a node, so where few have room, those are kept whole.
+            for positions in (best, with_room) if len(with_room) < len(shape.members) else (best,):
+                nodes = (self._nodes[at] for at in cycle(positions[: len(shape.members)].tolist()))
+                places += ((m.pod, n.name) for m, n in zip(shape.members, nodes, strict=False) if n)
+        return places
+
     def nodes_in(self, domain: int) -> Nodes:
         return self._nodes.where(self._ids == domain)
 
@@ -85,6 +107,7 @@ class DomainCapacity:
 
     def _measure(self, members: list[Member]) -> _AlikeMembers:
         (pod, profile), nodes = members[0], self._nodes
+        profile.slicer.checkpoint()
         needs = needs_of(members[0])
         diagnosis = profile.pre_filter(pod, nodes)
         open_nodes = nodes.mask(True)
@@ -92,7 +115,7 @@ class DomainCapacity:
             for _, rejection in profile.filter(pod, diagnosis).findings:
                 open_nodes &= ~(rejection.nodes & rejection.final)
         shares = (n / max(int(nodes.allocatable(r).max(initial=0)), 1) for r, n in needs.items())
-        return _AlikeMembers(members, needs, open_nodes, sum(shares))
+        return _AlikeMembers(members, needs, open_nodes, diagnosis.fitting, sum(shares))
 
     def _free_or_evictable(self, resource: str, priority: int) -> Ints:
         nodes = self._nodes

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from berth.engine.placements import Placement
+from berth.engine.queue.queued_pod import QueuedPod
 from berth.framework.groups import Group
 from berth.model.groups import GroupSpec
 from berth.model.pod import Pod
@@ -23,6 +24,8 @@ class Gang:
     """The message that every member has, while the gang is not worth planning."""
     blocked_since: float | None = None
     """Since when it has had its members, while its plans fail."""
+    tried: QueuedPod | None = None
+    """The member whose turn began its latest plan."""
     plan_after: float = 0.0
     eviction_backoff: EvictionBackoff = field(default_factory=EvictionBackoff)
     starting: list[Placement] = field(default_factory=list)
@@ -46,6 +49,11 @@ class Gang:
     def rank(self) -> tuple[int, bool, tuple[float, int, int]]:
         """A gang may take room that is held for one of a later rank, so holds cannot deadlock."""
         return (-self.priority, not self.group.stranded, self.arrival)
+
+    @property
+    def searcher(self) -> QueuedPod | None:
+        """The member that stands for a plan which is still being made."""
+        return self.tried if self.tried and self.tried.state == "searching" else None
 
     @property
     def spec(self) -> GroupSpec:

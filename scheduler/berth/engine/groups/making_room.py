@@ -1,6 +1,7 @@
 """Two ways to make room for a member in a trial: evicting pods, or supposing them finished."""
 
 import dataclasses
+from collections.abc import Iterable
 from itertools import islice
 from random import Random
 from typing import cast
@@ -18,6 +19,7 @@ from berth.framework.diagnosis import Diagnosis
 from berth.framework.groups import Group, Groups
 from berth.framework.verdicts import Preemption
 from berth.model.pod import Pod
+from berth.model.quantity import Amounts
 from berth.preemption.budgets import Budgets
 from berth.preemption.victims import fits_without
 
@@ -54,12 +56,31 @@ class RoomByEviction:
         groups = profile.groups
         if not isinstance(remedy, Preemption) or groups.of(pod) in map(groups.of, remedy.victims):
             return None
-        Budgets(self._cluster, profile.clock(), strict=True).spend(remedy.victims)
-        self.preemptions[pod.uid] = remedy
-        for victim in remedy.victims:
-            self._last_hurt = groups.of(victim) or self._last_hurt
-            self._cluster.remove(victim.uid)
+        self._evict(member, remedy)
         return remedy.node_name
+
+    def keep(self, member: Member, earlier: Preemption) -> bool:
+        """Place the member by an earlier plan, if its victims may still go and are still enough."""
+        cluster = self._cluster
+        victims = tuple(cluster.pods[v.uid] for v in earlier.victims if v.uid in cluster.pods)
+        if earlier.still_allowed and not earlier.still_allowed(victims):
+            return False
+        for victim in victims:
+            cluster.remove(victim.uid)
+        if self._plan.keep(member, earlier.node_name):
+            self._evict(member, dataclasses.replace(earlier, victims=victims))
+            return True
+        for victim in victims:
+            cluster.place(victim)
+        return False
+
+    def _evict(self, member: Member, plan: Preemption) -> None:
+        Budgets(self._cluster, member.profile.clock(), strict=True).spend(plan.victims)
+        self.preemptions[member.pod.uid] = plan
+        for victim in plan.victims:
+            self._last_hurt = member.profile.groups.of(victim) or self._last_hurt
+            if victim.uid in self._cluster.pods:
+                self._cluster.remove(victim.uid)
 
     def spare_needless(self, members: list[Member]) -> None:
         """A later member's victim can free the room for which an earlier one's was chosen."""
@@ -69,9 +90,10 @@ class RoomByEviction:
             node = nodes.only(cast(int, nodes.position(homes[member.pod.uid])))
             return fits_without(member.profile, member.pod, node, [member.pod])
 
-        for uid, plan in list(self.preemptions.items())[:-1]:
+        for uid, plan in list(self.preemptions.items()):
             needed = []
             for victim in plan.victims:
+                members[0].profile.slicer.checkpoint()
                 cluster.place(victim)
                 if not all(map(still_fits, members)):
                     cluster.remove(victim.uid)
@@ -117,11 +139,13 @@ class RoomByWaiting:
         hopeless = self._hopeless.setdefault(pod.footprint, set())
         distance[~diagnosis.curable()] = distance[list(hopeless)] = np.inf
         while len(distance) and distance[position := int(distance.argmin())] < np.inf:
+            member.profile.slicer.checkpoint()
             distance[position] = np.inf
             node = nodes.only(position)
             ending = [each for each in self._cluster.pods_on(node[0].name) if self.may_end(each)]
-            fewest = _covering(ending, {r: int(column[position]) for r, column in lacking.items()})
-            if fewest is None:
+            ending.sort(key=lambda each: (not each.terminating, each.uid))
+            fewest, enough = covering(ending, {r: int(n[position]) for r, n in lacking.items()})
+            if not enough:
                 hopeless.add(position)
                 continue
             for leaving in (fewest, ending):
@@ -140,11 +164,13 @@ class RoomByWaiting:
         )
 
 
-def _covering(pods: list[Pod], lacking: dict[str, int]) -> list[Pod] | None:
-    """Some of `pods` that together request what is lacking."""
-    chosen = []
-    for pod in sorted(pods, key=lambda pod: (not pod.terminating, pod.uid)):
-        if any(amount > 0 and pod.amount(resource) for resource, amount in lacking.items()):
+def covering(pods: Iterable[Pod], lacking: Amounts) -> tuple[list[Pod], bool]:
+    """The first of `pods` that help to free what is lacking, and whether they free it all."""
+    chosen, lacking = [], {resource: n for resource, n in lacking.items() if n > 0}
+    for pod in pods if lacking else ():
+        if any(map(pod.amount, lacking)):
             chosen.append(pod)
-            lacking = {r: amount - pod.amount(r) for r, amount in lacking.items()}
-    return chosen if max(lacking.values()) <= 0 else None
+            lacking = {r: n - pod.amount(r) for r, n in lacking.items() if n > pod.amount(r)}
+            if not lacking:
+                break
+    return chosen, not lacking

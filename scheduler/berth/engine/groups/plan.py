@@ -1,8 +1,7 @@
 """One try at giving a gang's members a node each."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
 from random import Random
 
 import numpy as np
@@ -66,6 +65,7 @@ class GangPlan:
 
     def assign(self, member: Member, make_room: MakeRoom | None = None) -> Diagnosis | None:
         """Returns why not, if the member gets no node."""
+        member.profile.slicer.checkpoint()
         decision = self._pack(member) if self._packed else self.decide(member, self.nodes)
         node_name, diagnosis = decision.node_name, decision.diagnosis
         if node_name is None and make_room is not None:
@@ -75,6 +75,17 @@ class GangPlan:
             return diagnosis
         self.assigned[member.pod.uid] = node_name
         return None
+
+    def keep(self, member: Member, node_name: str) -> bool:
+        """Place the member where an earlier plan had it, if it still fits there."""
+        pod, profile = member
+        if (at := self.nodes.position(node_name)) is None:
+            return False
+        diagnosis = profile.pre_filter(pod, node := self.nodes.only(at))
+        fits = not (diagnosis.findings or profile.check(pod, node).findings)
+        if fits and self._take(member, node_name, diagnosis):
+            self.assigned[pod.uid] = node_name
+        return pod.uid in self.assigned
 
     def decide(self, member: Member, nodes: Nodes) -> Decision:
         return decide(member.profile, member.pod, self._random, nodes)
@@ -120,18 +131,10 @@ class GangPlan:
             diagnosis.refuse(*refused)
             self._cluster.remove(pod.uid)
             return False
-        self._cluster.on_undo(reservation.unreserve)
+        self._cluster.on_undo(reservation.unreserve, reservation.renew)
         if pod.uid in self._cluster.attempt_states:
             self.stateful.add(pod.uid)
         return True
-
-
-@contextmanager
-def trial_plan(
-    cluster: ClusterCache, nodes: Nodes, needed: int, *, packed: bool = False
-) -> Iterator[GangPlan]:
-    with cluster.trial():
-        yield GangPlan(cluster, nodes, needed, packed)
 
 
 def _likeness(member: Member, rejectors: tuple[Plugin, ...]) -> Hashable:

@@ -1,20 +1,23 @@
 """The decision for a whole gang. It changes nothing."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice, product
 from random import Random
 
 from msgspec.structs import replace
 
 from berth.cache.cluster import ClusterCache
-from berth.cache.holds import NO_NODE
+from berth.cache.holds import NO_NODE, Hold
 from berth.cache.nodes import Nodes
+from berth.engine.claims import claims_of
 from berth.engine.groups.capacity import DomainCapacity
 from berth.engine.groups.decision import GangDecision, Member, amounts_text, soonest, total_requests
-from berth.engine.groups.making_room import LASTING_OWNERS, RoomByEviction, RoomByWaiting
+from berth.engine.groups.making_room import LASTING_OWNERS, RoomByEviction, RoomByWaiting, covering
 from berth.engine.groups.min_resources import obtainable, placeholder, placeholders, untaken
-from berth.engine.groups.plan import GangPlan, trial_plan
+from berth.engine.groups.plan import GangPlan
 from berth.engine.preemption import find_remedy, listeners
 from berth.framework.diagnosis import Diagnosis
 from berth.framework.groups import Group
@@ -61,6 +64,8 @@ class GangPlanner:
         self._promised = promised
         self._needed = group.missing
         self._priority = max(pod.priority for pod, _ in members)
+        self._plans: list[GangPlan] = []
+        """Those that were enough, and the latest."""
         self._capacity = DomainCapacity(cluster, members, spec.topology_key)
         self._hardest_first = self._capacity.hardest_first()
         preferred = {pod.uid for pod, _ in members[: self._needed]}
@@ -89,6 +94,49 @@ class GangPlanner:
             decision.preemptions, decision.retry_after = later.preemptions, None
         return decision
 
+    def revised(self, decision: GangDecision, members: list[Member]) -> GangDecision | None:
+        """Check a plan against the cluster and members as they are now, and mend what has broken.
+
+        Mending can pause, and then calls for another check.
+        """
+        cluster, by_uid = self._cluster, {member.pod.uid: member for member in members}
+        if (needed := self._group.missing) <= 0 or len(members) < needed:
+            return None
+        nodes = self._capacity.around(next(iter(decision.nodes.values())))
+        with self._trial_plan(nodes, needed) as plan:
+            evicting = RoomByEviction(cluster, plan)
+            with members[0].profile.slicer.uninterrupted():
+                for pod in self._leaving() if decision.reason else ():
+                    cluster.remove(pod.uid)
+                no_room: set[object] = set()
+                for uid, node_name in decision.nodes.items():
+                    if (member := by_uid.get(uid)) is None:
+                        continue
+                    if uid not in decision.preemptions:
+                        plan.keep(member, node_name)
+                    # Room may have come free elsewhere, and that is better than any victim.
+                    elif member.pod.footprint in no_room or plan.assign(member):
+                        no_room.add(member.pod.footprint)
+                        evicting.keep(member, decision.preemptions[uid])
+            if plan.short_by:
+                rest = [each for each in members if each.pod.uid not in plan.assigned]
+                plan.force(rest, evicting if decision.preemptions else lambda *_: None)
+            if not self._suffices(plan):
+                return None
+        return dataclasses.replace(
+            decision, nodes=plan.assigned, preemptions=evicting.preemptions, stateful=plan.stateful
+        )
+
+    def claims(self) -> list[Hold]:
+        """The room that the plan is likely to need, while it is unfinished."""
+        pods = {pod.uid: pod for pod, _ in self._members}
+        plans = [
+            [(pods[uid], node_name) for uid, node_name in plan.assigned.items() if uid in pods]
+            for plan in self._plans
+        ]
+        likeliest = [] if self._nominations else self._capacity.likeliest(self._needed)
+        return claims_of(self._group.name, [*plans, likeliest])
+
     def starts_without(self, leaving: Iterable[Pod]) -> bool:
         with self._cluster.trial():
             for pod in leaving:
@@ -109,7 +157,7 @@ class GangPlanner:
         for lasting, domain, order in product(LASTING_OWNERS, domains, self._orders_to_force()):
             waiting = RoomByWaiting(self._cluster, self._groups, self._group, lasting)
             nodes, needed = self._capacity.nodes_in(domain), self._needed + len(to_come)
-            with trial_plan(self._cluster, nodes, needed, packed=True) as plan:
+            with self._trial_plan(nodes, needed, packed=True) as plan:
                 plan.force(order + to_come, waiting)
                 if not plan.short_by:
                     return [self._cluster.pods[uid] for uid in plan.assigned]
@@ -122,12 +170,26 @@ class GangPlanner:
             return []
         waiting = RoomByWaiting(cluster, self._groups, self._group, LASTING_OWNERS[0])
         team = cluster.selected.members(PodSelector.of({}, self._group.key[0]))
+        # A team can have thousands of pods, and the gang's own size in them is enough to tell.
+        ending, _ = covering(filter(waiting.may_end, team), total_requests(m.pod for m in members))
         with cluster.trial():
-            for pod in list(filter(waiting.may_end, team)):
+            for pod in ending:
                 cluster.remove(pod.uid)
             if self._first_refused(members, cluster.nodes):
                 return []
         return [replace(pod, node_name=NO_NODE) for pod, _ in members]
+
+    @contextmanager
+    def _trial_plan(self, nodes: Nodes, needed: int, *, packed: bool = False) -> Iterator[GangPlan]:
+        plan = GangPlan(self._cluster, nodes, needed, packed)
+        self._plans = [*(each for each in self._plans if not each.short_by), plan]
+        with self._cluster.trial():
+            yield plan
+
+    def _leaving(self) -> list[Pod]:
+        """The pods that are terminating on the nominated nodes."""
+        names = dict.fromkeys(self._nominations.values())
+        return [pod for name in names for pod in self._cluster.pods_on(name) if pod.leaving]
 
     def _to_come(self) -> list[Member]:
         rest = untaken(self._group) - total_requests(pod for pod, _ in self._members)
@@ -145,7 +207,7 @@ class GangPlanner:
         best: tuple[int, GangDecision] | None = None
         tries = self._tries()
         for nodes, order, packed in tries:
-            with trial_plan(self._cluster, nodes, self._needed, packed=packed) as plan:
+            with self._trial_plan(nodes, self._needed, packed=packed) as plan:
                 plan.fill(order)
                 if self._suffices(plan):
                     break
@@ -159,7 +221,7 @@ class GangPlanner:
             if not any(self._left_out(plan)[: self._needed]) or not (found := next(tries, None)):
                 break
             nodes, order, packed = found
-            with trial_plan(self._cluster, nodes, self._needed, packed=packed) as other:
+            with self._trial_plan(nodes, self._needed, packed=packed) as other:
                 other.fill(order)
                 if self._suffices(other):
                     plan = min(plan, other, key=self._left_out)
@@ -209,9 +271,7 @@ class GangPlanner:
 
     def _once_victims_leave(self, nominations: dict[str, str]) -> GangDecision | None:
         """Leaves the trial without the pods that are terminating on nominated nodes."""
-        cluster = self._cluster
-        nearby = (pod for name in set(nominations.values()) for pod in cluster.pods_on(name))
-        leaving = [pod for pod in nearby if pod.leaving]
+        cluster, leaving = self._cluster, self._leaving()
         if not leaving:
             return None
         for pod in leaving:
@@ -221,7 +281,7 @@ class GangPlanner:
             for pod, profile in sorted(self._order, key=lambda m: m.pod.uid not in nominations)
         ]
         nodes = self._capacity.around(leaving[0].node_name)
-        with trial_plan(cluster, nodes, self._needed) as plan:
+        with self._trial_plan(nodes, self._needed) as plan:
             plan.fill(nominees)
             if not self._suffices(plan):
                 return None
@@ -265,7 +325,7 @@ class GangPlanner:
     def _evict_from(
         self, nodes: Nodes, order: list[Member], *, packed: bool = False
     ) -> GangDecision | None:
-        with trial_plan(self._cluster, nodes, self._needed, packed=packed) as plan:
+        with self._trial_plan(nodes, self._needed, packed=packed) as plan:
             evicting = RoomByEviction(self._cluster, plan)
             plan.force(order, evicting)
             if not (evicting.preemptions and self._suffices(plan)):

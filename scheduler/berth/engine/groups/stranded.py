@@ -59,18 +59,9 @@ class StrandedGangs:
 
     def giving_way(self, planner: GangPlanner, member: QueuedPod, rivals: list[Gang]) -> list[Gang]:
         """As few and as new as would let the planner's gang start."""
-        rules, chosen = VictimRules(member.profile, member.pod), list[Gang]()
+        chosen = list[Gang]()
         for rival in reversed(rivals if member.profile.at["postFilter"] else []):
-            pods = list(rival.group.placed())
-            nominated = map(self._state.cluster.holds.node_of, rival.group.able)
-            on_node = groupby(sorted(pods, key=attrgetter("node_name")), attrgetter("node_name"))
-            if not (
-                any(nominated)
-                or self._state.clock() < rival.release_after
-                or any(pod.scheduler_name not in self._profiles for pod in pods)
-                or any(rules.protected(list(each)) for _, each in on_node)
-                or self._budgets().breaking(_pods_of([*chosen, rival]))
-            ):
+            if self._may_go([rival, *chosen], member):
                 chosen.insert(0, rival)
         leaving = [
             pod
@@ -85,15 +76,30 @@ class StrandedGangs:
                 chosen = rest
         return chosen
 
-    def give_way(self, rival: Gang, gang: Gang) -> None:
-        newer, older = rival.group, gang.group
-        cause = (
-            f"Released for {older.name}: it has {older.placed_count} of its minimum of "
-            f"{older.minimum} pods, and lacks the room of the newer gang {newer.name}, which has "
-            f"{newer.placed_count} of {newer.minimum}"
+    def give_way(self, rivals: list[Gang], gang: Gang, member: QueuedPod) -> None:
+        """The plan that chose them may have paused, so they are checked again."""
+        if not (rivals and self.rivals(gang, rivals) == rivals and self._may_go(rivals, member)):
+            return
+        for rival in rivals:
+            newer, older = rival.group, gang.group
+            cause = (
+                f"Released for {older.name}: it has {older.placed_count} of its minimum of "
+                f"{older.minimum} pods, and lacks the room of the newer gang {newer.name}, which "
+                f"has {newer.placed_count} of {newer.minimum}"
+            )
+            rival.release_after = self._state.clock() + STATUS_LAG_SECONDS
+            self._evict(list(newer.placed()), cause)
+
+    def _may_go(self, rivals: list[Gang], member: QueuedPod) -> bool:
+        pods, rules = _pods_of(rivals), VictimRules(member.profile, member.pod)
+        on_node = groupby(sorted(pods, key=attrgetter("node_name")), attrgetter("node_name"))
+        return not (
+            any(self._state.cluster.holds.node_of(uid) for r in rivals for uid in r.group.able)
+            or any(self._state.clock() < rival.release_after for rival in rivals)
+            or any(pod.scheduler_name not in self._profiles for pod in pods)
+            or any(rules.protected(list(each)) for _, each in on_node)
+            or self._budgets().breaking(pods)
         )
-        rival.release_after = self._state.clock() + STATUS_LAG_SECONDS
-        self._evict(list(newer.placed()), cause)
 
     def _is_evictable(self, gang: Gang) -> bool:
         spec = gang.group.spec

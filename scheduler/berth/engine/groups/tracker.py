@@ -19,7 +19,7 @@ from berth.engine.groups.stranded import StrandedGangs
 from berth.engine.placements import Placements
 from berth.engine.preemption import Preemptions
 from berth.engine.queue.heap import Heap
-from berth.engine.queue.queued_pod import QueuedPod
+from berth.engine.searches import Search, Searches
 from berth.engine.state import State
 from berth.framework.groups import Group, GroupKey, Groups, Membership
 from berth.framework.plugin import Plugin
@@ -43,6 +43,7 @@ class Gangs:
         profiles: dict[str, Profile],
         groups: Groups,
         preemptions: Preemptions,
+        searches: Searches,
     ) -> None:
         self._state = state
         self._evictions = evictions
@@ -55,12 +56,12 @@ class Gangs:
             state,
             placements,
             preemptions,
+            searches,
             self._holds,
             self._stranded,
             self._by_key.values(),
             self._mark,
         )
-        self._holds_restored = False
         self._by_member: dict[str, Gang] = {}
         self._marked: dict[Gang, None] = {}
         self._alarms: Heap[Gang] = Heap()
@@ -99,8 +100,6 @@ class Gangs:
 
     def tick(self) -> None:
         """Catch up with what has changed. Call it before each pod is taken from the queue."""
-        if not self._holds_restored:
-            self.restore_holds()
         if not self._by_key:
             return
         for gang in list(self._attempts.starting):
@@ -117,15 +116,16 @@ class Gangs:
             return self._state.clock()
         return self._alarms.first_key() if self._alarms else None
 
-    def attempt(self, entry: QueuedPod) -> bool:
+    def attempt(self, search: Search) -> bool:
         """Try the pod's gang. False if the pod is to be scheduled by itself."""
+        entry = search.entry
         gang = self._deciding_for(entry.pod)
         if gang is None:
             self._groups.membership(entry.pod)  # Or a plugin's fault would split a gang in silence.
         plugin = gang.group.plugin_in(entry.profile) if gang else None
         if gang is None or plugin is None or entry.pod.uid not in gang.group.able:
             return False
-        self._attempts.attempt(gang, entry, plugin)
+        self._attempts.attempt(gang, search, plugin)
         self._update_holds(gang)
         return True
 
@@ -139,25 +139,24 @@ class Gangs:
 
     def take_over(self) -> None:
         """Report on every member again, since earlier reports may not have been written."""
-        self._holds_restored = False
         for gang in self._by_key.values():
             gang.unready = ""
             self._mark(gang)
 
     def restore_holds(self) -> None:
-        """Holds are in memory only, so before any pod is tried they are worked out again."""
-        self._holds_restored = True
+        """Work out from the cluster's objects what an earlier leader would be holding."""
         for gang in self._by_key.values():
             # A list can show a victim before the members that say what the minimum is.
             for pod in gang.group.members.values() if gang.group.missing > 0 else ():
                 self._note_if_victim(gang, pod)
             self._catch_up(gang)
         for gang in sorted(self._by_key.values(), key=attrgetter("rank")):
-            if not (self._is_running(gang) or gang.starting):
+            if gang.group.members and not (self._is_running(gang) or gang.starting):
                 try:
                     self._attempts.restore_hold(gang)
                 except Exception:  # The gang's own attempt reports it.
                     log.debug("Cannot restore the hold of gang %s", gang.group.name, exc_info=True)
+                gang.wanted = gang.wanted if gang.group.members else []
                 self._update_holds(gang)
 
     def _catch_up(self, gang: Gang) -> None:
@@ -291,6 +290,8 @@ class Gangs:
         running = self._is_running(gang)
         if unready or running:
             gang.wanted, gang.blocked_since = [], None
+            if searcher := gang.searcher:
+                self._state.queue.retry(searcher, error=False)
         self._expire_losses(gang)
         times = [release_at, *(until for _, until in gang.lost.values())]
         if gang.unreplaced and gang.replacements_due > self._state.clock():
@@ -343,7 +344,8 @@ class Gangs:
                 self._state.queue.wake(entry, "GangChange")
 
     def _wake(self, gang: Gang) -> None:
-        entry = next((each for each in self._attempts.waiting(gang) if not each.errors), None)
+        ready = (each for each in self._attempts.waiting(gang) if not each.errors)
+        entry = gang.searcher or next(ready, None)
         if entry is not None:
             keep_place(gang, entry)
             self._state.queue.wake(entry, "GangChange")

@@ -8,10 +8,11 @@ from typing import Any, Literal
 from berth.cache.holds import Hold
 from berth.framework.plugin import Plugin
 from berth.framework.profile import Profile
+from berth.framework.verdicts import NoRemedy
 from berth.model.pod import Pod
 from berth.preemption.backoff import EvictionBackoff
 
-QueueState = Literal["active", "backoff", "unschedulable", "gated", "in flight"]
+QueueState = Literal["active", "backoff", "unschedulable", "gated", "searching", "in flight"]
 
 
 @dataclass(eq=False, slots=True)
@@ -43,6 +44,16 @@ class QueuedPod:
     """The reason and the owner of each hold that its last message named."""
     reported: tuple[str, str, str] | None = None
     """The reason, message and nomination that were last written."""
+
+    failure: tuple[str, NoRemedy] | None = None
+    """The filters' message and the postFilter plugins' answer in its last attempt."""
+
+    search: object = None
+    """Its unfinished attempt."""
+    woken: bool = False
+    """Whether something that could help it has happened since that attempt began."""
+    searched_in_vain: bool = False
+    """Whether its last attempt outlasted a slice, and found nothing."""
 
     follows_status: bool = True
     """Whether the pod's status says where it is nominated. Once we report, we know better."""

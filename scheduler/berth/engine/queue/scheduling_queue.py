@@ -19,10 +19,11 @@ _OVERDUE_SECONDS = 300.0
 class SchedulingQueue:
     """
     active --pop--> in flight --rejected--> unschedulable --woken--> backoff --> active
-                              --error-----------------------------> backoff
+                      |       --error-----------------------------> backoff
+                  searching
 
-    An attempt runs without interruption, so no change can slip by between a pod's rejection and
-    the start of its wait.
+    A pod is searching between the slices of a long attempt. Waking it then only leaves a mark, so
+    that it is tried again if the attempt fails.
     """
 
     def __init__(
@@ -85,7 +86,9 @@ class SchedulingQueue:
 
     def wake(self, entry: QueuedPod, cause: str) -> None:
         """Try one pod again for a reason of its own. It still serves any backoff."""
-        if entry.state != "in flight":
+        if entry.state == "searching":
+            entry.woken = True
+        elif entry.state != "in flight":
             if entry.state in ("unschedulable", "gated"):
                 self.unschedulable.dismiss(entry)
             self._admit(entry, cause)

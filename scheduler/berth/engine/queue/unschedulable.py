@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from operator import attrgetter
 from typing import Any
 
@@ -39,7 +38,7 @@ class UnschedulablePods:
         self._group_of: dict[QueuedPod, _AlikePods] = {}
         self._by_rejector: dict[Plugin, dict[_AlikePods, None]] = {}
         self._pending: dict[Plugin, list[Callable[[Pod], bool]]] = {}
-        self._sweep: Iterator[None] | None = None
+        self._sweep: Iterator[bool] | None = None
         self._advancing: list[_AlikePods] = []
         """Groups whose representative found a node or is gone, so that the next pod should try."""
 
@@ -48,7 +47,7 @@ class UnschedulablePods:
         return bool(self._pending or self._advancing) or self._sweep is not None
 
     def add(self, entry: QueuedPod, *, alone: bool) -> None:
-        key = (entry, entry.rejectors) if alone else _likeness(entry)
+        key = (entry, entry.rejectors) if alone else _likeness(entry, entry.rejectors)
         group = self._groups.get(key)
         if group is not None and group.representative is entry:
             group.representative = None
@@ -63,6 +62,11 @@ class UnschedulablePods:
         """The pods that wait with this one, and would have been told the same."""
         group = self._group_of.get(entry)
         return [each for each in group.members if each is not entry] if group else []
+
+    def twin(self, entry: QueuedPod, rejectors: tuple[Plugin, ...]) -> QueuedPod | None:
+        """A waiting pod that they cannot tell from this one, and that nothing could help yet."""
+        group = None if self.has_work else self._groups.get(_likeness(entry, rejectors))
+        return group.members.first() if group and group.representative is None else None
 
     def dismiss(self, entry: QueuedPod) -> None:
         """Take a pod out of its group. If it was the representative, the next pod is woken."""
@@ -98,10 +102,14 @@ class UnschedulablePods:
             self._send_representative(self._advancing.pop())
         if self._sweep is None and self._pending:
             self._sweep, self._pending = self._test_groups(self._pending), {}
-        if self._sweep and len(list(islice(self._sweep, _TESTS_PER_SWEEP))) < _TESTS_PER_SWEEP:
-            self._sweep = None
+        # It stops at the first pod that it wakes, since that may take the room before the next.
+        for _ in range(_TESTS_PER_SWEEP if self._sweep else 0):
+            if (woke := next(self._sweep or iter(()), None)) is None:
+                self._sweep = None
+            if woke is not False:
+                break
 
-    def _test_groups(self, tests: dict[Plugin, list[Callable[[Pod], bool]]]) -> Iterator[None]:
+    def _test_groups(self, tests: dict[Plugin, list[Callable[[Pod], bool]]]) -> Iterator[bool]:
         """In queue order, since the first pods woken are tried before the sweep has ended."""
         if self._in_order is None:
             self._in_order = sorted(self._groups.values(), key=attrgetter("sort_key"))
@@ -111,9 +119,9 @@ class UnschedulablePods:
                     # A representative has yet to be tried, and so will see the change anyway.
                     if group.representative is not None or not group.members:
                         break
-                    if _passes(test, group.members.first().pod):
+                    if woke := passes(test, group.members.first().pod):
                         self._send_representative(group)
-                    yield
+                    yield woke
 
     def _send_representative(self, group: _AlikePods) -> None:
         if group.members and group.representative is None:
@@ -136,19 +144,19 @@ class UnschedulablePods:
                 del self._by_rejector[plugin]
 
 
-def _likeness(entry: QueuedPod) -> Hashable:
+def _likeness(entry: QueuedPod, rejectors: tuple[Plugin, ...]) -> Hashable:
     pod = entry.pod
     try:
-        views = tuple((plugin, plugin.likeness(pod)) for plugin in entry.rejectors)
+        views = tuple((plugin, plugin.likeness(pod)) for plugin in rejectors)
         hash(views)
     except Exception:
-        return (entry, entry.rejectors)
+        return (entry, rejectors)
     return (pod.priority, pod.may_preempt, views)
 
 
-def _passes(test: Callable[[Pod], bool], pod: Pod) -> bool:
+def passes(test: Callable[[Pod], bool], pod: Pod) -> bool:
     """A faulty plugin wakes its pods: a needless attempt is cheaper than a stranded pod."""
     try:
-        return test(pod)
+        return bool(test(pod))
     except Exception:
         return True

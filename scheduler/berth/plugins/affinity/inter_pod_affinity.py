@@ -56,15 +56,17 @@ class InterPodAffinity(Plugin):
             reason = "node(s) didn't match pod affinity rules"
             yield Rejection(reason, ~self._welcome(pod, nodes), code="affinity")
         for term in pod.anti_affinity.required:
-            peers = self.context.selected.by_domain(selected_by(term), term.topology_key)
-            near = (peers > 0).take(nodes.domains(term.topology_key))
+            selected, peers, key = self.context.selected, selected_by(term), term.topology_key
+            near = (selected.by_domain(peers, key) > 0).take(nodes.domains(key))
             reason = "node(s) didn't match pod anti-affinity rules"
-            yield Rejection(reason, near, final=False, code="anti-affinity", evidence=term)
+            pods = selected.blockers(peers, label=key)
+            yield Rejection(reason, near, False, code="anti-affinity", evidence=term, blockers=pods)
         for term in self.forbidding.selecting(pod):
             key = term.topology_key
             near = (self.forbidding.by_domain(term, key) > 0).take(nodes.domains(key))
             reason = "node(s) didn't satisfy existing pods anti-affinity rules"
-            yield Rejection(reason, near, final=False, code="existing", evidence=key)
+            pods = self.forbidding.blockers(term, label=key)
+            yield Rejection(reason, near, False, code="existing", evidence=key, blockers=pods)
 
     def score(self, pod: Pod, nodes: Nodes) -> Ints | int:
         by_key: dict[str, Ints] = {}
@@ -82,7 +84,10 @@ class InterPodAffinity(Plugin):
 
     def wakes(self, change: Change) -> Wakes:
         if change.kind is NODES:
-            return change.old is None or change.new is None or change.relabels_node
+            if change.old is None or change.new is None:
+                return True
+            keys = change.relabelled
+            return bool(keys) and (lambda pod: any(t.topology_key in keys for t in self._on(pod)))
         if change.kind is not PODS:
             return change.kind is NAMESPACES
         old, new = change.old, change.new
@@ -172,6 +177,11 @@ class InterPodAffinity(Plugin):
                 key = term.topology_key
                 weights = self.attracting.by_domain((stance, term), key)
                 yield key, weights if sign == 1 else weights * sign
+
+    def _on(self, pod: Pod) -> tuple[AffinityTerm, ...]:
+        """The required terms that bear on the pod: its own, and those of placed pods."""
+        own = pod.affinity.required + pod.anti_affinity.required
+        return (*own, *self.forbidding.selecting(pod))
 
     def _any_selects(self, terms: Iterable[AffinityTerm], pod: Pod) -> bool:
         return any(self.context.selects(selected_by(term), pod) for term in terms)

@@ -74,8 +74,12 @@ class NodeAffinity(Plugin):
     def wakes(self, change: Change) -> Wakes:
         if not (change.adds_node or change.relabels_node):
             return False
+        keys, enforced = change.relabelled, self.args.added_affinity.required
 
         def is_wanted(pod: Pod) -> bool:
+            selectors = filter(None, (pod.required_nodes, enforced))
+            if keys and all(keys.isdisjoint(each.label_keys) for each in selectors):
+                return False
             nodes = self.context.all_nodes
             at = nodes.position(change.new.name)
             return at is not None and bool(nodes.matching(pod.required_nodes)[at])

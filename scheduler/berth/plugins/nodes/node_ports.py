@@ -31,8 +31,10 @@ class NodePorts(Plugin):
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Rejection]:
         reason = "node(s) didn't have free ports for the requested pod ports"
         for port in pod.host_ports:
-            users = reduce(np.add, (self.in_use.count(rival, nodes) for rival in _rivals(port)))
-            yield Rejection(reason, users > 0, final=False, evidence=port)
+            rivals = _rivals(port)
+            users = reduce(np.add, (self.in_use.count(rival, nodes) for rival in rivals))
+            holders = self.in_use.blockers(*rivals)
+            yield Rejection(reason, users > 0, final=False, evidence=port, blockers=holders)
 
     def explain_rejection(self, pod: Pod, nodes: Nodes, rejection: Rejection) -> Iterator[Obstacle]:
         port: HostPort = rejection.evidence

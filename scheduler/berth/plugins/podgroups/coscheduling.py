@@ -1,6 +1,9 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from berth import (
     NODES,
@@ -22,6 +25,7 @@ from berth.model.groups import (
     PodGroupSpec,
 )
 from berth.model.kinds import POD_GROUPS
+from berth.model.pod import node_labels_read
 from berth.model.quantity import MAX_AMOUNT, to_amount
 from berth.model.requests import check_resource_name
 
@@ -87,7 +91,23 @@ class Coscheduling(Plugin):
 
     def wakes(self, change: Change) -> Wakes:
         # Any room can help: another member may move to it, and leave its place to the blocked one.
-        return change.kind is NODES or bool(change.vacated_node) or change.alters_pod("requests")
+        if change.kind is not NODES:
+            return bool(change.vacated_node) or change.alters_pod("requests")
+        if (
+            not (change.old and change.new)
+            or replace(change.old, labels=change.new.labels) != change.new
+        ):
+            return True
+        return partial(self._reads_any, change.relabelled)
+
+    def _reads_any(self, keys: set[str], pod: Pod) -> bool:
+        """Whether these labels of a node can bear on where the pod's gang fits."""
+        group = self.context.group(pod)
+        if group is None or not isinstance(group.spec, GroupSpec):
+            return True
+        return group.spec.topology_key in keys or any(
+            each.storage or not keys.isdisjoint(node_labels_read(each)) for each in group.pending()
+        )
 
 
 def _min_member(values: Iterable[str | None]) -> int:

@@ -61,7 +61,7 @@ class CapacityScheduling(Plugin):
         if not (excess := _past_max(quota, pod, used + held)):
             return None
         # If pods that are already leaving will free enough, there is only a wait.
-        lasting = used + held - teams.total("leaving", namespace)
+        lasting = teams.lasting(pod)
         evicting_helps = teams.has_pods_below(namespace, pod.priority) and _past_max(
             quota, pod, lasting
         )
@@ -94,7 +94,10 @@ class CapacityScheduling(Plugin):
     def victim_rule(self, pod: Pod) -> Guarantees | None:
         if not self._quotas or pod.priority >= SYSTEM_PRIORITY:
             return None
-        return Guarantees(self.teams, pod, at_max=self.pre_filter(pod) is not None)
+        teams, quota = self.teams, self._quotas.get(pod.namespace)
+        lasting = teams.lasting(pod) if quota else Counter()
+        excess = _past_max(quota, pod, lasting) if quota else {}
+        return Guarantees(teams, pod, excess)
 
     def evictable_amounts(self, pod: Pod, nodes: Nodes, resource: str) -> Ints | int:
         if not self._may_reclaim(pod):
@@ -135,7 +138,14 @@ class CapacityScheduling(Plugin):
                 candidates=safety.min_candidate_nodes_absolute,
             )
         if isinstance(found, Preemption):
-            return replace(found, describe=partial(self._reclaimed, pod))
+            allowed = found.still_allowed
+            return replace(
+                found,
+                describe=partial(self._reclaimed, pod),
+                still_allowed=lambda pods: (
+                    not self._over_min(pod) and (not allowed or allowed(pods))
+                ),
+            )
         message = found.evidence and f"reclaim: {found.evidence}"
         return NoRemedy(message, found.keep_nomination, found.retry_after)
 
@@ -147,7 +157,7 @@ class CapacityScheduling(Plugin):
         if change.kind is PODS:
             return self._wakes_for_pod(change)
         if change.kind is NODES:
-            moved = ("allocatable", "labels", "taints", "unschedulable")
+            moved = ("allocatable", "taints", "unschedulable")
             return (change.adds_node or any(map(change.alters_node, moved))) and self._may_reclaim
         strict = change.kind is DISRUPTION_BUDGETS and self._safety().never_break_disruption_budgets
         return strict and self._may_reclaim
@@ -254,6 +264,8 @@ class CapacityScheduling(Plugin):
         return plugin.args if plugin else DefaultPreemption.Args()
 
 
-def _past_max(quota: Quota, pod: Pod, used: Amounts) -> list[str]:
+def _past_max(quota: Quota, pod: Pod, used: Amounts) -> Amounts:
+    """By how much the pod would take its team past max."""
     asked = pod.demand
-    return [r for r, most in quota.max.items() if r in asked and used.get(r, 0) + asked[r] > most]
+    excess = {r: used.get(r, 0) + asked[r] - most for r, most in quota.max.items() if r in asked}
+    return {resource: amount for resource, amount in excess.items() if amount > 0}

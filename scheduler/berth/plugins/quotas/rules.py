@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 import numpy as np
 
 from berth import Ints, Nodes, Pod, VictimRule
+from berth.model.quantity import Amounts
 from berth.model.quotas import Quota
 from berth.plugins.quotas.teams import Teams, Use, guaranteed, plus
 
@@ -65,17 +66,18 @@ class _QuotaRule(VictimRule):
 class Guarantees(_QuotaRule):
     """In any search, a guaranteed pod may be evicted only for a guaranteed pod of its team."""
 
-    def __init__(self, teams: Teams, pod: Pod, *, at_max: bool) -> None:
+    def __init__(self, teams: Teams, pod: Pod, excess: Amounts) -> None:
+        """`excess` is how far past its max the pod would take the team."""
         super().__init__(teams, pod)
-        self._at_max = at_max
+        self._excess = excess
         self._covered = list(self._others(covered=True))
 
     def narrow(self, evictable: Ints, nodes: Nodes, resource: str, below_priority: int) -> Ints:
         teams = self._teams
         evictable = evictable - teams.on_nodes(self._covered, nodes, resource, below_priority)
-        if self._at_max:  # Then only a node with a pod of the same team is worth a trial.
-            own = teams.by_priority(self._pod.namespace)
-            evictable = evictable * (teams.on_nodes(own, nodes, "pods", below_priority) > 0)
+        own = teams.by_priority(self._pod.namespace)
+        for lacking, amount in self._excess.items():
+            evictable = evictable * (teams.on_nodes(own, nodes, lacking, below_priority) >= amount)
         return evictable
 
     def protected(self, pods: Sequence[Pod]) -> set[str]:

@@ -56,6 +56,11 @@ class Teams:
             + self.total("stuck", namespace)
         )
 
+    def lasting(self, pod: Pod) -> Counter[str]:
+        """What counts against the pod toward max, and is not about to be freed."""
+        staying, stuck = self.staying(pod.namespace), self.total("stuck", pod.namespace)
+        return staying + stuck + self.held_against(pod)
+
     def held_against(self, pod: Pod) -> Counter[str]:
         """What is held for the pod's teammates, of the resources that it requests."""
         uses = (Use("staying", pod.namespace, resource) for resource in pod.demand)

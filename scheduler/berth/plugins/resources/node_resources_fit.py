@@ -1,5 +1,4 @@
 from collections.abc import Hashable, Iterator
-from functools import cache, partial
 
 import numpy as np
 
@@ -59,10 +58,17 @@ class NodeResourcesFit(Plugin):
             node_name = change.old.node_name
         else:
             return False
-        room = cache(partial(self._room, node_name))
+        context, rooms = self.context, dict[Hashable, Amounts]()
+
+        def room(priority: int, evicting: bool) -> Amounts:
+            # Pods are tested over many steps, and the first that is woken may take the room.
+            key = (priority, evicting, len(context.pods_on(node_name)))
+            if key not in rooms:
+                rooms[key] = self._room(node_name, priority, evicting)
+            return rooms[key]
 
         def has_room(pod: Pod) -> bool:
-            hold = self.context.hold_for(pod)
+            hold = context.hold_for(pod)
             free = room(pod.priority, pod.may_preempt and hold is None)
             # On its nominated node, the pod's own hold is already subtracted.
             own = hold is not None and hold.pod.node_name == node_name

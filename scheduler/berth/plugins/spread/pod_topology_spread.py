@@ -26,6 +26,7 @@ from berth import (
 from berth.model.kinds import SERVICES
 from berth.model.meta import Kind
 from berth.model.node import HOSTNAME_LABEL
+from berth.model.pod import node_labels_read
 from berth.model.topology import TopologySpreadConstraint
 from berth.plugins.spread.defaults import (
     CONTROLLERS,
@@ -101,7 +102,17 @@ class PodTopologySpread(Plugin):
     def wakes(self, change: Change) -> Wakes:
         old, new = change.old, change.new
         if change.kind is NODES:
-            return not (old and new) or change.relabels_node or change.alters_node("taints")
+            if not (old and new) or change.alters_node("taints"):
+                return True
+            keys = change.relabelled
+            return bool(keys) and (
+                lambda pod: (
+                    not keys.isdisjoint(node_labels_read(pod))
+                    or any(
+                        r.constraint.topology_key in keys for r in self._rules(pod, required=True)
+                    )
+                )
+            )
         if change.kind is not PODS:
             return change.kind in self.watches and (lambda pod: not pod.spread)
         if old and new and (old.labels, old.terminating) == (new.labels, new.terminating):

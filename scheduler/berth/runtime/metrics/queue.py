@@ -27,7 +27,7 @@ class QueueCollector:
             state: [] for state in (*_QUEUES, "in flight")
         }
         for entry in self._scheduler.pending if leading else ():
-            by_state[entry.state].append(entry)
+            by_state["active" if entry.state == "searching" else entry.state].append(entry)
         yield self._arrivals(leading)
         yield gauge(
             "scheduler_pending_pods",

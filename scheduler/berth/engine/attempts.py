@@ -1,0 +1,112 @@
+"""The attempt at a pod that is scheduled by itself."""
+
+from functools import partial
+from random import Random
+
+from msgspec.structs import replace
+
+from berth.cache.cluster import ClusterCache
+from berth.cache.holds import Hold
+from berth.engine.claims import claims_of, hold_all, hold_quota
+from berth.engine.cycle import Decision, decide
+from berth.engine.groups.capacity import DomainCapacity
+from berth.engine.groups.decision import Member
+from berth.engine.placements import Placements
+from berth.engine.preemption import Preemptions, find_remedy, listeners
+from berth.engine.queue.queued_pod import QueuedPod
+from berth.engine.replacement import ReplacementHold
+from berth.engine.searches import Search, Searches
+from berth.engine.state import State
+from berth.framework.held_room import blame_holds
+from berth.framework.verdicts import NoRemedy, Preemption
+from berth.model.pod import Pod, is_same_request
+
+
+class PodAttempts:
+    def __init__(
+        self,
+        random: Random,
+        state: State,
+        placements: Placements,
+        preemptions: Preemptions,
+        replacement: ReplacementHold,
+        searches: Searches,
+    ) -> None:
+        self._random = random
+        self._state = state
+        self._cluster = state.cluster
+        self._placements = placements
+        self._preemptions = preemptions
+        self._replacement = replacement
+        self._searches = searches
+
+    def attempt(self, search: Search) -> None:
+        entry, cluster = search.entry, self._cluster
+        claims, remedy = self._searches.claims(search.ahead), None
+        with cluster.trial():
+            pod, decision = self._decide(entry, claims, cluster.holds.node_of(entry.pod.uid))
+            if decision.node_name is None:
+                search.find_claims = partial(_likely_room, cluster, entry)
+                if search.ahead:
+                    self._searches.defer()
+                search.pods, search.listeners = [pod], listeners(entry.profile, decision.diagnosis)
+                asked = entry.pod
+                remedy = self._preemptions.remedy(entry, pod, decision.diagnosis)
+                if search.has_paused and not is_same_request(asked, entry.pod):
+                    self._state.queue.retry(entry, error=False)
+                    return
+                if search.has_paused:
+                    pod, decision = self._decide(entry, [], pod.nominated_node)
+                    if decision.node_name is None:
+                        remedy = _checked(entry, pod, decision, remedy)
+            if decision.node_name is None:
+                blame_holds(entry.profile, pod, decision.diagnosis)
+            # The trial is about to take it back, and reserve and bind still need it.
+            attempt_state = cluster.attempt_states.get(pod.uid)
+        if decision.node_name is not None:
+            cluster.set_attempt_state(pod.uid, attempt_state)
+            self._placements.start(entry, decision.node_name)
+            self._replacement.placed(pod)
+        elif remedy is not None:
+            self._preemptions.reject(entry, decision.diagnosis, remedy)
+
+    def _decide(self, entry: QueuedPod, claims: list[Hold], held: str) -> tuple[Pod, Decision]:
+        """It leaves the pod's own hold released, so call it in a trial."""
+        pod, cluster = entry.pod, self._cluster
+        if pod.nominated_node != held:
+            pod = replace(pod, nominated_node=held)
+        if cluster.release(pod.uid):
+            cluster.release_unpromised(held)
+            claims = [claim for claim in claims if claim.pod.node_name != held]
+        directed = self._replacement.direct(pod)
+        if claims:
+            hold_quota(cluster, claims, pod.namespace)
+        decision = decide(entry.profile, directed, self._random)
+        if any(claim.pod.node_name == decision.node_name for claim in claims):
+            hold_all(cluster, claims)
+            decision = decide(entry.profile, directed, self._random)
+        return pod, decision
+
+
+def _likely_room(cluster: ClusterCache, entry: QueuedPod) -> list[Hold]:
+    if cluster.holds.node_of(entry.pod.uid):
+        return []
+    capacity = DomainCapacity(cluster, [Member(entry.pod, entry.profile)], "")
+    return claims_of(entry.pod.key, [capacity.likeliest(1)])
+
+
+def _checked(
+    entry: QueuedPod, pod: Pod, decision: Decision, remedy: Preemption | NoRemedy
+) -> Preemption | NoRemedy:
+    """The cluster may have changed meanwhile, so the victims on its node are chosen again."""
+    profile, nodes = entry.profile, decision.diagnosis.nodes
+    if isinstance(remedy, NoRemedy):
+        return remedy
+    at = nodes.position(remedy.node_name)
+    node = nodes.where(nodes.mask(False)) if at is None else nodes.only(at)
+    with profile.slicer.uninterrupted():
+        again = find_remedy(profile, pod, decide(profile, pod, Random(0), node).diagnosis)
+    if isinstance(again, Preemption):
+        return again
+    entry.woken = True
+    return NoRemedy("preemption: the cluster changed during the search, which will be repeated.")
