@@ -36,12 +36,16 @@ def parse_pod(wire: PodObject) -> Pod:
     preempted = target and (target.status, target.reason) == ("True", "PreemptionByScheduler")
     owner = meta.controller
     volumes = tuple(each for each in wire.spec.volumes if not each.name.startswith(_TOKEN_VOLUME))
+    pod_status = None
+    if wire.spec.resources:
+        pod_status = ContainerStatus("", status.resources, status.allocated_resources)
     return replace(
         _template(
             meta.namespace,
             replace(wire.spec, node_name="", volumes=()),
             status.container_statuses + status.init_container_statuses,
             resize is not None and resize.reason == "Infeasible",
+            pod_status,
         ),
         uid=meta.uid,
         name=meta.name,
@@ -98,14 +102,20 @@ def _shared_labels(labels: Labels) -> Labels:
 
 
 def _template(
-    namespace: str, spec: PodSpec, statuses: tuple[ContainerStatus, ...], resize_infeasible: bool
+    namespace: str,
+    spec: PodSpec,
+    statuses: tuple[ContainerStatus, ...],
+    resize_infeasible: bool,
+    pod_status: ContainerStatus | None,
 ) -> Pod:
-    key = msgspec.json.encode((namespace, spec, statuses, resize_infeasible))
+    key = msgspec.json.encode((namespace, spec, statuses, resize_infeasible, pod_status))
     template = _templates.get(key)
     if template is None:
         template = _parse_rules(namespace, spec)
         try:
-            real, for_scoring, footprint = pod_requests(spec, statuses, resize_infeasible)
+            real, for_scoring, footprint = pod_requests(
+                spec, statuses, resize_infeasible, pod_status
+            )
             template = replace(
                 template,
                 requests=real,

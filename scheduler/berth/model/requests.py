@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from berth.model.pod_object import Container, ContainerStatus, PodSpec
+from berth.model.pod_object import Container, ContainerStatus, PodSpec, Resources
 from berth.model.quantity import MAX_AMOUNT, Amounts, Quantity, round_up, to_nanos
 
 _Nanos = dict[str, int]
@@ -23,19 +23,29 @@ class Requests(NamedTuple):
 
 
 def pod_requests(
-    spec: PodSpec, statuses: Iterable[ContainerStatus] = (), resize_infeasible: bool = False
+    spec: PodSpec,
+    statuses: Iterable[ContainerStatus] = (),
+    resize_infeasible: bool = False,
+    pod_status: ContainerStatus | None = None,
 ) -> Requests:
-    """Raises ValueError for a quantity that is malformed or beyond any real machine."""
+    """Raises ValueError for a quantity that is malformed or beyond any real machine.
+
+    `pod_status` has what the kubelet reports for the pod as a whole.
+    """
     resized = {status.name: status for status in statuses if status.resources is not None}
-    apps = [_asked(each, resized.get(each.name), resize_infeasible) for each in spec.containers]
-    inits = [
-        _asked(each, resized.get(each.name) if each.is_sidecar else None, resize_infeasible)
-        for each in spec.init_containers
-    ]
+
+    def asked(container: Container, *, resizable: bool = True) -> _Nanos:
+        status = resized.get(container.name) if resizable else None
+        return _asked(container.resources, status, resize_infeasible)
+
+    apps = [asked(each) for each in spec.containers]
+    inits = [asked(each, resizable=each.is_sidecar) for each in spec.init_containers]
+    named = spec.resources.requests if spec.resources else {}
     pod_level = {
         resource: nanos
-        for resource, nanos in _parse(spec.resources.requests if spec.resources else {}).items()
-        if resource in _SCORING_DEFAULTS or resource.startswith("hugepages-")
+        for resource, nanos in _asked(spec.resources, pod_status, resize_infeasible).items()
+        if resource in named
+        and (resource in _SCORING_DEFAULTS or resource.startswith("hugepages-"))
     }
 
     def total(defaults: _Nanos, overrides: _Nanos) -> dict[str, int]:
@@ -48,9 +58,9 @@ def pod_requests(
     if pod_level:
         # Once such a pod is on a node, a default stands in only for a resource named nowhere.
         as_placed = total({r: n for r, n in _SCORING_DEFAULTS.items() if r not in real}, pod_level)
-    asked = {resource: amount for resource, amount in real.items() if amount}
+    nonzero = {resource: amount for resource, amount in real.items() if amount}
     scored = [(column, as_placed.get(resource, 0)) for resource, column in SCORING_COLUMNS.items()]
-    return Requests(asked, for_scoring, (("pods", 1), *asked.items(), *scored))
+    return Requests(nonzero, for_scoring, (("pods", 1), *nonzero.items(), *scored))
 
 
 def shortage_of(resource: str) -> str:
@@ -75,11 +85,11 @@ def check_resource_name(resource: str) -> None:
         )
 
 
-def _asked(container: Container, status: ContainerStatus | None, infeasible: bool) -> _Nanos:
-    wanted = _parse(container.resources.requests) if container.resources else {}
+def _asked(resources: Resources | None, status: ContainerStatus | None, infeasible: bool) -> _Nanos:
+    wanted = _parse(resources.requests) if resources else {}
     if status is None or status.resources is None:
         return wanted
-    # During a resize the container may hold the old amount or the new one.
+    # During a resize a container or pod may hold the old amount or the new one.
     held = _max(_parse(status.resources.requests), _parse(status.allocated_resources))
     return held if infeasible else _max(wanted, held)
 

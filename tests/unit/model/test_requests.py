@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.engine import parsed
-from tests.support.manifests import pod
+from tests.support.engine import Harness, parsed
+from tests.support.manifests import node, pod
 from tests.support.rules import with_status
 
 MIB = 1024 * 1024
@@ -20,6 +20,15 @@ def resizing(spec, running, allocated, reason=""):
     return with_status(
         pod("p", containers=[box(cpu=spec)]),
         containerStatuses=[status],
+        conditions=[{"type": "PodResizePending", "status": "True", "reason": reason}],
+    )
+
+
+def resizing_pod(spec, running, allocated, reason=""):
+    return with_status(
+        pod("p", cpu=1, memory=5, resources=spec and {"requests": {"cpu": spec}}),
+        resources={"requests": {"cpu": running, "memory": "9"}},
+        allocatedResources={"cpu": allocated},
         conditions=[{"type": "PodResizePending", "status": "True", "reason": reason}],
     )
 
@@ -55,12 +64,31 @@ REQUESTS = {
     "a resize down counts when done": (resizing("1", "2", "1"), {"cpu": 2000}),
     "an allocated resize counts": (resizing("1", "1", "4"), {"cpu": 4000}),
     "an infeasible resize does not": (resizing("9", "1", "1", "Infeasible"), {"cpu": 1000}),
+    "a pod grows at once": (resizing_pod("8", "2", "2"), {"cpu": 8000, "memory": 5}),
+    "a pod shrinks when done": (resizing_pod("1", "8", "1"), {"cpu": 8000, "memory": 5}),
+    "a pod's allocation counts": (resizing_pod("1", "1", "4"), {"cpu": 4000, "memory": 5}),
+    "a pod's infeasible growth does not": (
+        resizing_pod("64", "2", "2", "Infeasible"),
+        {"cpu": 2000, "memory": 5},
+    ),
+    "a pod's status stands in for pod-level requests only": (
+        resizing_pod(None, "8", "8"),
+        {"cpu": 1000, "memory": 5},
+    ),
 }
 
 
 @pytest.mark.parametrize(("manifest", "requests"), REQUESTS.values(), ids=REQUESTS)
 def test_requests(manifest, requests):
     assert parsed(manifest).requests == requests
+
+
+def test_a_waiting_pod_gets_the_room_once_a_pod_has_shrunk():
+    shrinking, shrunk = (resizing_pod("1", running, "1") for running in "41")
+    shrinking["spec"]["nodeName"] = shrunk["spec"]["nodeName"] = "a"
+    harness = Harness(node("a"), shrinking, pod("next", cpu=2))
+    assert harness.binds() == {}
+    assert harness.apply(shrunk).binds() == {"next": "a"}
 
 
 def test_scoring_fills_in_missing_requests_but_not_explicit_zeros():
