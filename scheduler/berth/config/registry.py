@@ -15,6 +15,7 @@ from berth.plugins.lifecycle.default_preemption import DefaultPreemption
 from berth.plugins.lifecycle.priority_sort import PrioritySort
 from berth.plugins.lifecycle.scheduling_gates import SchedulingGates
 from berth.plugins.nodes.image_locality import ImageLocality
+from berth.plugins.nodes.node_declared_features import NodeDeclaredFeatures
 from berth.plugins.nodes.node_name import NodeName
 from berth.plugins.nodes.node_ports import NodePorts
 from berth.plugins.nodes.node_unschedulable import NodeUnschedulable
@@ -46,6 +47,7 @@ STANDARD: tuple[type[Plugin], ...] = (
     PodTopologySpread,
     InterPodAffinity,
     DynamicResources,
+    NodeDeclaredFeatures,
     Coscheduling,
     CapacityScheduling,
     DefaultPreemption,

@@ -26,6 +26,7 @@ class NodeImage(Wire, frozen=True):
 class NodeStatus(Wire, frozen=True):
     allocatable: dict[str, Quantity] = {}
     images: tuple[NodeImage, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class NodeObject(ApiObject, frozen=True):
@@ -43,6 +44,7 @@ class Node(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     unschedulable: bool
     images: Mapping[str, int]
     """Image name to size in bytes."""
+    declared_features: tuple[str, ...]
 
 
 def parse_node(wire: NodeObject) -> Node:
@@ -65,4 +67,5 @@ def parse_node(wire: NodeObject) -> Node:
             for image in wire.status.images
             for name in image.names or ()
         },
+        declared_features=tuple(map(sys.intern, wire.status.declared_features)),
     )

@@ -70,6 +70,8 @@ class Pod(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     affinity: AffinityRules = NO_RULES
     anti_affinity: AffinityRules = NO_RULES
     spread: tuple[SpreadConstraint, ...] = ()
+    required_features: tuple[str, ...] = ()
+    """What its node must declare."""
 
     node_name: str = ""
     nominated_node: str = ""

@@ -23,12 +23,22 @@ class ContainerPort(Wire, frozen=True):
     host_ip: str = msgspec.field(default="", name="hostIP")
 
 
+class RestartRule(Wire, frozen=True):
+    action: str = ""
+
+
+class VolumeMount(Wire, frozen=True):
+    bind_mount_options: tuple[str, ...] = ()
+
+
 class Container(Wire, frozen=True):
     name: str = ""
     image: str = ""
     resources: Resources | None = None
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] | None = None
+    volume_mounts: tuple[VolumeMount, ...] | None = None
 
     @property
     def is_sidecar(self) -> bool:
@@ -61,6 +71,8 @@ class PodSpec(Wire, frozen=True):
     topology_spread_constraints: tuple[TopologySpreadConstraint, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
     volumes: tuple[Volume, ...] = ()
+    host_network: bool = False
+    host_users: bool | None = None
     resource_claims: tuple[Named, ...] = ()
     scheduling_group: Named | None = None
     workload_ref: Named | None = None

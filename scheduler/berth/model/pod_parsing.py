@@ -8,6 +8,7 @@ import msgspec
 from cachetools import LRUCache
 from msgspec.structs import replace
 
+from berth.model.features import required_features
 from berth.model.meta import ApiObject, Labels, Wire
 from berth.model.pod import ANY_ADDRESS, HostPort, Pod
 from berth.model.pod_object import ContainerStatus, PodObject, PodSpec
@@ -151,6 +152,7 @@ def _parse_rules(namespace: str, spec: PodSpec) -> Pod:
         affinity=spec.affinity.pod_affinity.parse(namespace),
         anti_affinity=spec.affinity.pod_anti_affinity.parse(namespace),
         spread=tuple(constraint.parse() for constraint in spec.topology_spread_constraints),
+        required_features=required_features(spec),
         unsupported=_unsupported(spec),
     )
 

@@ -75,7 +75,6 @@ class WrittenSpec(PodSpec, frozen=True):
     volumes: tuple[WrittenVolume, ...] = ()
     priority_class_name: str = ""
     runtime_class_name: str = ""
-    host_network: bool = False
 
 
 class WrittenPod(PodObject, frozen=True):
