@@ -203,6 +203,7 @@ class StorageCapacity(ApiObject, frozen=True):
 
 class _DriverSpec(Wire, frozen=True):
     storage_capacity: bool = False
+    prevent_pod_scheduling_if_missing: bool = False
 
 
 class CsiDriver(ApiObject, frozen=True):
@@ -224,6 +225,10 @@ class _CsiNodeSpec(Wire, frozen=True):
 
 class CsiNode(ApiObject, frozen=True):
     spec: _CsiNodeSpec = _CsiNodeSpec()
+
+    @property
+    def installed(self) -> set[str]:
+        return {driver.name for driver in self.spec.drivers or ()}
 
     @property
     def limits(self) -> dict[str, int]:

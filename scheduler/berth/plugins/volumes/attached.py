@@ -1,4 +1,4 @@
-"""The disks of each CSI driver that every node has, and how many it may have."""
+"""The CSI drivers that every node has, the disks of each, and how many it may have."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
@@ -59,3 +59,9 @@ CEILINGS: Index[str] = Index(
     node=lambda csi_node: csi_node.metadata.name,
 )
 """By driver, the limit plus one, so that a node without a limit reads as zero."""
+INSTALLED: Index[str] = Index(
+    lambda csi_node: sorted(csi_node.installed),
+    kinds=(CSI_NODES,),
+    node=lambda csi_node: csi_node.metadata.name,
+    lazy=True,
+)
