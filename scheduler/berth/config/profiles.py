@@ -1,11 +1,11 @@
 """One profile of the file merged into a preset, by kube-scheduler's rules."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from berth.config import schema
-from berth.config.catalog import Catalog, Preset
+from berth.config.catalog import Catalog, PluginAt, Preset
 from berth.config.strict import FieldError, decode, unknown
 from berth.framework.plugin import HOOKS, OWN_HOOKS, Arguments, Plugin
 from berth.framework.settings import ProfileSettings
@@ -34,7 +34,9 @@ def merge_profile(
     # A plugin that the preset keeps from scoring needs its preScore back, too.
     everywhere |= {p: weight for p, weight in edits["score"].enabled.items() if p in everywhere}
     plugins = {point: _plugins_at(point, everywhere, edits[point]) for point in HOOKS}
-    plugins["queueSort"] = _one_queue_sort(plugins["queueSort"], edits["queueSort"], preset, path)
+    for stand_in, point in _stand_ins(edits, catalog):
+        plugins[point] = tuple(dict.fromkeys((*plugins[point], stand_in)))
+    plugins["queueSort"] = _one_queue_sort(plugins["queueSort"], edits, preset, catalog, path)
     if not plugins["bind"]:
         raise FieldError(f"{path}.plugins", "no bind plugin is left. Enable DefaultBinder")
     weights = everywhere | edits["score"].enabled
@@ -78,7 +80,7 @@ def _read_edits(profile: schema.ProfileSection, catalog: Catalog, path: str) -> 
             disabled={
                 catalog.find(entry.name, f"{path}.{point}.disabled[{i}].name")
                 for i, entry in enumerate(listed.disabled)
-                if entry.name != "*" and entry.name not in catalog.retired
+                if entry.name != "*" and not catalog.is_absent(entry.name)
             },
             disables_all=any(entry.name == "*" for entry in listed.disabled),
         )
@@ -136,15 +138,33 @@ def _plugins_at(point: str, everywhere: _Weights, edits: _Edits) -> tuple[type[P
     return tuple(plugin for plugin in ordered if plugin.implements(point))
 
 
+def _stand_ins(edits: Mapping[str, _Edits], catalog: Catalog) -> Iterator[PluginAt]:
+    """Those of the plugins that are listed at a point, unless they are disabled by name."""
+    for (plugin, point), (stand_in, at) in catalog.stand_ins.items():
+        unwanted = edits[at].disabled | (edits[_MULTI_POINT].disabled - {plugin})
+        if point != "queueSort" and plugin in edits[point].enabled and stand_in not in unwanted:
+            yield stand_in, at
+
+
 def _one_queue_sort(
-    sorts: tuple[type[Plugin], ...], edits: _Edits, preset: Preset, path: str
+    sorts: tuple[type[Plugin], ...],
+    edits: Mapping[str, _Edits],
+    preset: Preset,
+    catalog: Catalog,
+    path: str,
 ) -> tuple[type[Plugin], ...]:
     """One named under queueSort wins. Otherwise the preset's own gives way to any other."""
     usual = next((plugin for plugin in preset.plugins if plugin.implements("queueSort")), None)
+    sorts_as = {p: other for (p, at), (other, _) in catalog.stand_ins.items() if at == "queueSort"}
+    here, everywhere = edits["queueSort"], edits[_MULTI_POINT]
+    named = dict.fromkeys(sorts_as.get(plugin, plugin) for plugin in here.enabled)
+    # kube-scheduler allows one sort, so a file that enables another also disables the usual one.
+    inherited = () if here.disables_all else everywhere.enabled.keys() - here.disabled
     chosen = (
-        tuple(plugin for plugin in sorts if plugin in edits.enabled)
+        tuple(plugin for plugin in named if plugin.implements("queueSort"))
         or tuple(plugin for plugin in sorts if plugin is not usual)
         or sorts
+        or tuple(other for plugin, other in sorts_as.items() if plugin in inherited)
     )
     if not chosen:
         raise FieldError(f"{path}.plugins", "no queueSort plugin is left. Enable PrioritySort")

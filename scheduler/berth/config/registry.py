@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from berth.config.catalog import Catalog
+from berth.config.catalog import Catalog, PluginAt
 from berth.framework.plugin import Plugin
 from berth.model.meta import InputError
 from berth.plugins.affinity.inter_pod_affinity import InterPodAffinity
@@ -90,6 +90,38 @@ RETIRED = frozenset(
     {"AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits", "SelectorSpread"}
 )
 
+LACKING = dict.fromkeys(
+    (
+        "CrossNodePreemption",
+        "LoadVariationRiskBalancing",
+        "LowRiskOverCommitment",
+        "NetworkOverhead",
+        "NodeMetadata",
+        "NodeResourceTopologyMatch",
+        "NodeResourcesAllocatable",
+        "Peaks",
+        "PodState",
+        "PreemptionToleration",
+        "QOSSort",
+        "SySched",
+        "TargetLoadPacking",
+        "TopologicalSort",
+    ),
+    "scheduler-plugins",
+) | dict.fromkeys(
+    ("DeferredPodScheduling", "GangScheduling", "PodGroupPodsCount", "TopologyPlacementGenerator"),
+    "newer kube-schedulers",
+)
+
+STAND_INS: dict[PluginAt, PluginAt] = {
+    # The engine gives a gang its oldest member's place in the queue, whatever the sort.
+    (Coscheduling, "queueSort"): (PrioritySort, "queueSort"),
+    # Gangs are on while the filter is.
+    (Coscheduling, "permit"): (Coscheduling, "filter"),
+    # In scheduler-plugins it also preempts by priority, so its samples disable all the others.
+    (CapacityScheduling, "postFilter"): (DefaultPreemption, "postFilter"),
+}
+
 
 def catalog(loaded: Iterable[type[Plugin]]) -> Catalog:
     """The built-in plugins together with the user's."""
@@ -99,4 +131,4 @@ def catalog(loaded: Iterable[type[Plugin]]) -> Catalog:
             raise InputError(
                 f"The plugin name {plugin.name!r} is taken. Rename the one in {plugin.__module__}."
             )
-    return Catalog(plugins, PREDICATES, RETIRED)
+    return Catalog(plugins, PREDICATES, RETIRED, LACKING, STAND_INS)

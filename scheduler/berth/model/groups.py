@@ -15,7 +15,7 @@ DEFAULT_TIMEOUT_SECONDS = 60
 class PodGroupSpec(Wire, frozen=True):
     min_member: int = 1
     min_resources: dict[str, Quantity] = {}
-    schedule_timeout_seconds: int = DEFAULT_TIMEOUT_SECONDS
+    schedule_timeout_seconds: int = 0
 
 
 class PodGroup(ApiObject, frozen=True):

@@ -58,6 +58,12 @@ REFUSED = {
     "disabled": (plugins("filter: {disabled: [{name: NodePort}]}"), "Did you mean 'NodePorts'?"),
     "predicate": (plugins("filter: {enabled: [{name: Hostname}]}"), "Did you mean 'HostName'?"),
     "retired": (plugins("filter: {enabled: [{name: EBSLimits}]}"), "no longer part of Kubernetes"),
+    "of scheduler-plugins": (
+        plugins("multiPoint: {enabled: [{name: NodeResourcesAllocatable}]}"),
+        "NodeResourcesAllocatable is a plugin of scheduler-plugins that Berth does not have.",
+    ),
+    "of a newer release": (args("GangScheduling", ""), "a plugin of newer kube-schedulers that"),
+    "permit wait": (args("Coscheduling", "permitWaitingTimeSeconds: -1"), "Expected `int` >= 0"),
     "star": (plugins("filter: {enabled: [{name: '*'}]}"), "only under disabled"),
     "wrong point": (plugins("score: {enabled: [{name: NodeName}]}"), "at score, only at filter"),
     "twice": (plugins("filter: {enabled: [&a {name: NodeName}, *a]}"), "[1].name: NodeName is"),

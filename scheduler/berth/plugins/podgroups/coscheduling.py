@@ -1,8 +1,9 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
+from msgspec import Meta
 from msgspec.structs import replace
 
 from berth import (
@@ -30,6 +31,7 @@ from berth.model.quantity import MAX_AMOUNT, to_amount
 from berth.model.requests import check_resource_name
 
 _LABEL_KEY = re.compile(r"([a-z0-9.-]{1,253}/)?[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
+_Seconds = Annotated[int, Meta(ge=0, lt=2**31)]
 
 
 class Coscheduling(Plugin):
@@ -38,6 +40,10 @@ class Coscheduling(Plugin):
     class Args(Arguments, frozen=True):
         starvation_wait_seconds: float = 60
         evict_stranded_gangs: bool = True
+        permit_waiting_time_seconds: _Seconds = DEFAULT_TIMEOUT_SECONDS
+        # These two pace scheduler-plugins' partly placed gangs. Here a waiting gang takes no room.
+        pod_group_backoff_seconds: _Seconds = 0
+        pod_group_reject_percentage: Annotated[int, Meta(ge=0, le=100)] = 10
 
         def __post_init__(self) -> None:
             if not self.starvation_wait_seconds >= 0:
@@ -74,7 +80,8 @@ class Coscheduling(Plugin):
             amounts = {r: min(to_amount(r, q), MAX_AMOUNT) for r, q in spec.min_resources.items()}
         except ValueError as error:
             raise ValueError(f"in its PodGroup's minResources, {error}") from error
-        timeout = max(spec.schedule_timeout_seconds, 0) or DEFAULT_TIMEOUT_SECONDS
+        usual_timeout = self.args.permit_waiting_time_seconds or DEFAULT_TIMEOUT_SECONDS
+        timeout = max(spec.schedule_timeout_seconds, 0) or usual_timeout
         policy = self.args.starvation_wait_seconds, self.args.evict_stranded_gangs
         return GroupSpec(max(spec.min_member, 1), amounts, timeout, key or "", *policy)
 
