@@ -116,6 +116,7 @@ def test_how_many_are_bound(manifests, count):
 WAITING_CASES = {
     "no PodGroup": ([member("g-0", "g")], "it has no PodGroup"),
     "too few pods": (gang("g", 3)[:2], "waiting until 3 of its pods exist"),
+    "a later stage": (gang("g", 3)[:1], "in stages, as with dependsOn, its minimum must leave out"),
     "a word": (gang("g", 1, min_member="two"), "min-member is 'two'. Use a whole number"),
     "zero": (gang("g", 1, min_member=0), "min-member is '0'"),
     "a huge number": (gang("g", 1, min_member="9" * 5000), "Use a whole number"),

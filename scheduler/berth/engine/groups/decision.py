@@ -73,7 +73,8 @@ def not_ready(group: Group, present: int) -> GangDecision | None:
     return GangDecision(
         WAITING_FOR_GANG,
         f"Gang {group.name} is waiting until {spec.min_member} of its pods exist. Those that are "
-        "gated, failed, terminating or pending for another scheduler do not count",
+        "gated, failed, terminating or pending for another scheduler do not count. If the job "
+        "creates its pods in stages, as with dependsOn, its minimum must leave out the later ones",
     )
 
 
