@@ -142,6 +142,22 @@ def test_gangs_by_state():
     assert states == {"waiting": 1, "running": 1, "below_minimum": 1}
 
 
+REMAINS = {
+    "nothing": ([], "running"),
+    "a failed pod": ([in_phase(gang("g", 5)[2], "Failed")], "below_minimum"),
+    "a replacement with no room": ([gang("g", 5, cpu=64)[2]], "below_minimum"),
+}
+
+
+@pytest.mark.parametrize(("others", "state"), REMAINS.values(), ids=REMAINS)
+def test_a_gang_that_its_controller_scaled_down_is_not_below_its_minimum(others, state):
+    members = [*gang("g", 2, min_member=5, on="aa"), *others]
+    for each in members:
+        each["metadata"]["ownerReferences"] = [{"kind": "RayCluster", "controller": True}]
+    states = values(followed(settled(node("a"), *members)), "berth_gangs", "state")
+    assert {name for name, count in states.items() if count} == {state}
+
+
 def test_fullness_and_quotas_are_in_cores_and_devices():
     harness = Harness(
         node("a", resources={GPU: 8}),

@@ -23,7 +23,17 @@ def untaken(group: Group) -> Counter[str]:
     succeeded = (group.members[uid] for uid in group.succeeded)
     if group.done > len(group.succeeded):
         return Counter()  # What the deleted members had is not known.
+    if _is_refilling(group):
+        return Counter()  # It may have been scaled down since, and never need the rest.
     return Counter(group.spec.min_resources) - total_requests((*group.placed(), *succeeded))
+
+
+def _is_refilling(group: Group) -> bool:
+    """Whether it has started once, and is now below its minimum. Trials do not change this."""
+    bound = [pod for uid in group.able if (pod := group.members[uid]).node_name]
+    if len(bound) + len(group.succeeded) >= group.minimum:
+        return False
+    return any(pod.phase == "Running" and group.plugin.context.is_ours(pod) for pod in bound)
 
 
 def cannot_finish(group: Group) -> bool:

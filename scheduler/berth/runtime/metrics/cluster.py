@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 from prometheus_client import Metric
 
+from berth.engine.groups.departures import is_scaled_down
 from berth.engine.scheduler import Scheduler
 from berth.framework.groups import Group
 from berth.plugins.quotas.teams import Teams
@@ -76,7 +77,7 @@ class ClusterCollector:
 
 
 def _state(group: Group) -> str:
-    if group.stranded:
+    if group.stranded and not is_scaled_down(group):
         return "below_minimum"
     return "running" if group.placed_count else "waiting"
 
