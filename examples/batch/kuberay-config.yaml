@@ -1,4 +1,4 @@
-# For `berth run --config`. KubeRay overwrites its pods' schedulerName with the second name.
+# For `berth run --config`. From 1.5, KubeRay sets its pods' schedulerName to the second name.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 profiles:
