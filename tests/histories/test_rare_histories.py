@@ -118,6 +118,21 @@ RARE = {
         ("refuse", "eviction", 2),
         submit("high", "a", (4, 0, 10)),
     ],
+    "a gang's strongest member evicts a pod that outranks its weakest": [
+        ("add_node", "n", 4),
+        ("add_node", "m", 4),
+        submit("g", "a", (4, 0, 10), (4,), (4,), minimum=2),
+        submit("middle", "b", (4, 0, 5)),
+    ],
+    "a pod displaces teammates whose replacements can then reclaim": [
+        ("add_node", "n", 4),
+        ("add_node", "m", 8),
+        ("set_quota", "a", {"cpu": 4}, {}),
+        ("set_quota", "b", {"cpu": 5}, {"cpu": 6}),
+        submit("top", "a", (4, 0, 10), (4, 0, 10)),
+        submit("middle", "b", (4, 0, 5)),
+        submit("small", "b", (1,), (1,)),
+    ],
 }
 
 

@@ -42,7 +42,7 @@ class Losses:
         )
 
     def dearest_first(self, pods: list[Pod], written_off: Collection[Group] = ()) -> list[Pod]:
-        """One node's pods. Those that were last among a gang's are taken to be its spare ones."""
+        """Reorder one node's pods, given by importance. A gang's least important are its spares."""
         seen, losses = Counter[Group](), {}
         for pod in reversed(pods):
             group = None if pod.terminating else self._groups.by_member.get(pod.uid)

@@ -13,6 +13,7 @@ from berth.model.kinds import PODS
 from berth.sandbox.api import STRATEGIC_PATCH, Api, Manifest, SandboxApiError, Watch
 
 _CONDITIONS = ("Initialized", "ContainersReady", "Ready")
+_JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
 
 
 class Kubelet:
@@ -55,7 +56,12 @@ class Kubelet:
         meta = pod["metadata"]
         path = PODS.path(meta["namespace"], meta["name"])
         unchanged = {"resourceVersion": meta["resourceVersion"]}
-        if meta.get("deletionGracePeriodSeconds"):
+        running = pod["status"]["phase"] in ("Pending", "Running")
+        if "deletionTimestamp" in meta and running and _JOB_FINALIZER in meta.get("finalizers", ()):
+            # A Job keeps its finalizer on a pod until the pod has ended.
+            changes = {"metadata": unchanged, "status": {"phase": "Failed"}}
+            self._api.request("PATCH", f"{path}/status", changes, STRATEGIC_PATCH)
+        elif meta.get("deletionGracePeriodSeconds"):
             self._api.request("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": unchanged})
         elif pod["status"]["phase"] == "Pending":
             changes = {"metadata": unchanged, "status": _running(pod)}

@@ -4,7 +4,7 @@ import pytest
 
 from berth.engine.instructions import Bind
 from tests.support.engine import Harness
-from tests.support.gangs import gang, in_phase, member
+from tests.support.gangs import gang, in_phase, member, pod_group
 from tests.support.manifests import created, node, pod, with_metadata
 
 
@@ -61,6 +61,42 @@ def test_a_gang_that_restarts_whole_is_still_all_or_nothing():
     harness = after_one_has_finished().apply(AGAIN[0]).delete(*RUNNING[1:]).apply(AGAIN[1])
     assert harness.binds(600) == {}
     assert len(harness.apply(AGAIN[2]).binds()) == 3
+
+
+def test_a_member_that_succeeded_counts_after_a_restart_beside_the_one_that_failed():
+    failed = in_phase(RUNNING[1], "Failed")
+    assert Harness(node("a"), failed, RUNNING[2], AGAIN[0]).binds() == {"again-0": "a"}
+
+
+def test_a_member_that_succeeded_before_a_restart_counts_when_another_is_preempted():
+    harness = Harness(node("a", cpu=2), *RUNNING[1:], pod("urgent", cpu=1, priority=1))
+    harness.run()
+    harness.delete(*map(pod, harness.evicted())).run()
+    assert harness.apply(node("b"), AGAIN[0]).binds() == {"again-0": "b"}
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_failed_members_never_count(restarted):
+    harness = Harness(node("a"), RUNNING[0], *([] if restarted else RUNNING[1:]))
+    if not restarted:
+        harness.run()
+    harness.apply(*(in_phase(each, "Failed") for each in RUNNING[1:]), AGAIN[0])
+    assert harness.binds() | harness.binds(600) | harness.binds(600) == {}
+    assert len(harness.apply(AGAIN[1]).binds()) == 2
+
+
+def test_a_minimum_that_is_raised_must_be_met():
+    harness = Harness(node("a"), pod_group("g", minMember=2), *RUNNING[:2])
+    harness.run()
+    harness.apply(pod_group("g", minMember=4), AGAIN[0])
+    assert harness.binds() | harness.binds(600) == {}
+
+
+def test_a_pod_that_takes_a_finished_members_place_uses_it_up():
+    harness = after_one_has_finished()
+    assert list(harness.apply(AGAIN[0]).binds()) == ["again-0"]
+    harness.apply(*(in_phase(each, "Failed") for each in (AGAIN[0], *RUNNING[1:])), *AGAIN[1:])
+    assert harness.binds() == {}
 
 
 def assumed_pair():

@@ -102,3 +102,16 @@ def test_no_quota_is_held_for_a_gang_that_could_never_have_it():
     members = created(1, *gang("g", 3, cpu=2, namespace="a"))
     harness = Harness(node("n", cpu=64), quota("a", max=4), *members, team_pod("a0", 2))
     assert harness.binds() == {"a0": "n"}
+
+
+def test_no_quota_is_held_for_a_gang_that_the_nodes_could_never_take():
+    members = created(1, *gang("g", 4, namespace="a", host_port=80))
+    cluster = [node("n", cpu=64), quota("a", max=4), team_pod("a0", on="n")]
+    assert Harness(*cluster, *members, team_pod("a1")).binds() == {"a1": "n"}
+
+
+def test_quota_that_is_only_held_causes_no_eviction():
+    members = created(1, *gang("g", 5, namespace="a", priority=5, preemptionPolicy="Never"))
+    running = [team_pod("a-low", 2, on="n"), team_pod("a-high", 2, on="n", priority=5)]
+    harness = Harness(node("n", cpu=64), quota("a", max=8), *running, *members)
+    assert (harness.apply(team_pod("a1", priority=5)).binds(), harness.evicted()) == ({}, [])

@@ -5,7 +5,7 @@ import pytest
 from berth.model.groups import GROUP_LABEL
 from tests.support.engine import Harness, with_args
 from tests.support.gangs import gang, member, pod_group
-from tests.support.manifests import created, node, pod
+from tests.support.manifests import created, node, pod, with_metadata
 from tests.support.preemption import budget, evicted_version
 from tests.support.quotas import quota
 
@@ -92,8 +92,8 @@ def test_the_newest_of_two_half_placed_gangs_gives_way():
     harness = Harness(*half_placed())
     harness.run()
     assert harness.causes() == {
-        "new-0": "Released for default/old: it has 1 of its minimum of 2 pods, and lacks the room "
-        "of the newer gang default/new, which has 1 of 2"
+        "new-0": "Released for default/old: it has 1 of its minimum of 2 pods, and default/new "
+        "has 1 of 2. Each lacks the other's room"
     }
     assert harness.delete(pod("new-0")).binds() == {"old-1": "b"}
 
@@ -102,6 +102,7 @@ STAYING = {
     "turned off": (half_placed(), OFF),
     "a budget": ([*half_placed(), budget(0, {"matchLabels": {GROUP_LABEL: "new"}})], None),
     "a guarantee": ([*half_placed(namespace="a"), quota("a", min=8)], None),
+    "it waits for something else": (half_placed(nodeSelector={"pool": "x"}), None),
     "no use": ([*half_placed(), node("b", taints=["x:NoSchedule"])], None),
 }
 
@@ -121,3 +122,36 @@ def test_giving_way_waits_a_while_for_other_pods_to_end():
     assert harness.evicted() == []
     harness.run(1)
     assert harness.evicted() == ["new-0"]
+
+
+def test_one_of_two_gangs_of_the_same_second_gives_way():
+    harness = Harness(*NODES[:2], *created(980, *half_placed()[2:]))
+    harness.run()
+    assert len(harness.evicted()) == 1
+
+
+def test_a_broken_gang_gets_a_last_try():
+    harness = broken()
+    harness.apply(member("again", "g", min_member=3, cpu=4)).run()
+    assert harness.apply(NODES[3]).binds(60) == {"again": "d"}
+    assert len(harness.evicted()) == 1
+
+
+def test_a_broken_gang_whose_replacement_finds_no_room_is_released():
+    harness = broken()
+    harness.apply(member("again", "g", min_member=3, cpu=4)).run()
+    harness.run(60)
+    assert len(harness.evicted()) == 3
+
+
+def test_the_timeout_waits_for_a_victim_that_is_replaced_only_once_it_has_ended():
+    owner = [{"kind": "Job", "name": "g", "controller": True}]
+    victim = evicted_version(with_metadata(MEMBERS[0], ownerReferences=owner), due=1120)
+    harness = Harness(*NODES[:3], victim, *MEMBERS[1:])
+    harness.run()
+    harness.run(100)
+    harness.delete(victim).run(10)
+    harness.run(59)
+    assert harness.evicted() == []
+    harness.run(1)
+    assert len(harness.evicted()) == 2

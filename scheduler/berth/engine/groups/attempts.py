@@ -193,6 +193,7 @@ class GangAttempts:
         decision.retry_after = soonest(decision.retry_after, self._holds.promised(gang)[1], *delays)
         self._reject(gang, entry, entries, decision, plugin)
         self._stranded.give_way(giving_way, gang, entry)
+        self._stranded.release_if_due(gang)
         if giving_way or any(map(self._preemptions.is_ready, decision.preemptions.values())):
             self._review(gang)
         for other in self._gangs if newly_blocked and gang.group.stranded else ():
@@ -218,7 +219,9 @@ class GangAttempts:
             wanted = self._to_hold(gang, planner, decision) if starving else []
             # While other pods might yet end and make its room, it waits for them for a while.
             if rivals and (timed_out or not wanted) and not decision.nodes:
-                giving_way = self._stranded.giving_way(planner, entry, rivals)
+                giving_way = self._stranded.giving_way(
+                    planner, gang, entry, rivals, self._starts_without
+                )
             while decision.nodes and (state.changes != changes or self._differs(gang, search)):
                 profile.slicer.pause()  # The check cannot pause, so it starts on a fresh slice.
                 changes, entries = state.changes, list(self.waiting(gang))
@@ -228,6 +231,12 @@ class GangAttempts:
                 decision = revised
         gang.wanted = wanted
         return decision, giving_way
+
+    def _starts_without(self, gang: Gang, pods: list[Pod]) -> bool:
+        if self._unready(gang, entries := list(self.waiting(gang))) or gang.group.missing <= 0:
+            return False
+        with self._planner(gang, entries) as planner:
+            return planner.starts_without(pods)
 
     def _differs(self, gang: Gang, search: Search) -> bool:
         """Whether a member that the plan began with has since gone, or been edited."""

@@ -35,7 +35,7 @@ class BindBarrier:
         members = self._uncleared[group]
         members.preparing.discard(placement)
         members.prepared[placement] = None
-        if group.missing <= -len(members.preparing):
+        if _has_minimum_without(group, members.preparing):
             # One that no longer fits would fail just after the others had been bound.
             for each in list(members.prepared):
                 self._placements.still_fits(each.entry.pod.uid)
@@ -44,7 +44,7 @@ class BindBarrier:
         if group.missing > 0:
             self._turn_back(group, placement)
             return False
-        if group.missing > -len(members.preparing):
+        if not _has_minimum_without(group, members.preparing):
             return None
         for each in list(members.prepared):
             self._follow(each, False)
@@ -66,3 +66,7 @@ class BindBarrier:
             members.prepared.pop(placement, None)
             if not (members.preparing or members.prepared):
                 del self._uncleared[group]
+
+
+def _has_minimum_without(group: Group, members: set[Placement]) -> bool:
+    return group.missing + len(members) <= 0

@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass, field
 
+from berth.engine.groups.departures import Departures
 from berth.engine.placements import Placement
 from berth.engine.queue.queued_pod import QueuedPod
-from berth.framework.groups import Group
+from berth.framework.groups import Group, GroupKey
 from berth.model.groups import GroupSpec
 from berth.model.pod import Pod
 from berth.preemption.backoff import EvictionBackoff
@@ -38,17 +39,20 @@ class Gang:
     wanted: list[Pod] = field(default_factory=list)
     """Pending members, on the nodes where room is to be held for them."""
 
-    unreplaced: int = 0
-    """How many members have left without succeeding, and have no replacement yet."""
-    replacements_due: float = 0.0
+    departures: Departures = field(init=False)
     broken_by: str = ""
     """The cause of the eviction that took it below its minimum."""
+    awaits_victim: bool = False
+    """Whether a victim has to end before its controller will replace it."""
     release_after: float = 0.0
 
+    def __post_init__(self) -> None:
+        self.departures = Departures(self.group)
+
     @property
-    def rank(self) -> tuple[int, bool, tuple[float, int, int]]:
+    def rank(self) -> tuple[int, bool, tuple[float, int, int], GroupKey]:
         """A gang may take room that is held for one of a later rank, so holds cannot deadlock."""
-        return (-self.priority, not self.group.stranded, self.arrival)
+        return (-self.priority, not self.group.stranded, self.arrival, self.group.key)
 
     @property
     def searcher(self) -> QueuedPod | None:

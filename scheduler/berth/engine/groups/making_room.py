@@ -7,6 +7,7 @@ from random import Random
 from typing import cast
 
 import numpy as np
+from msgspec.structs import replace
 
 from berth.cache.cluster import ClusterCache
 from berth.cache.nodes import Nodes
@@ -37,10 +38,11 @@ LASTING_OWNERS = (
 class RoomByEviction:
     """Asks the profile's postFilter plugins, as a single pod would."""
 
-    def __init__(self, cluster: ClusterCache, plan: GangPlan) -> None:
+    def __init__(self, cluster: ClusterCache, plan: GangPlan, weakest: int) -> None:
         self.preemptions: dict[str, Preemption] = {}
         self._cluster = cluster
         self._plan = plan
+        self._weakest = weakest
         self._sample_size = max(_NODES_SEARCHED_PER_GANG // plan.short_by, _MIN_NODES_SEARCHED)
         self._random = Random(0)
         self._last_hurt: Group | None = None
@@ -48,6 +50,9 @@ class RoomByEviction:
 
     def __call__(self, member: Member, diagnosis: Diagnosis) -> str | None:
         pod, profile = member
+        # A victim that outranked the weakest member would come back and break the gang.
+        if pod.priority > self._weakest + 1:
+            member = Member(pod := replace(pod, priority=self._weakest + 1), profile)
         remedy = None
         if (sample := self._sample(diagnosis)) is not None:
             remedy = find_remedy(profile, pod, self._plan.decide(member, sample).diagnosis)

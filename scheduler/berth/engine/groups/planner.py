@@ -64,6 +64,9 @@ class GangPlanner:
         self._promised = promised
         self._needed = group.missing
         self._priority = max(pod.priority for pod, _ in members)
+        ranks = sorted((group.members[uid].priority for uid in group.able), reverse=True)
+        self._weakest = min(ranks[: group.minimum], default=self._priority)
+        """The lowest priority among the members that make up its minimum."""
         self._plans: list[GangPlan] = []
         """Those that were enough, and the latest."""
         self._capacity = DomainCapacity(cluster, members, spec.topology_key)
@@ -104,7 +107,7 @@ class GangPlanner:
             return None
         nodes = self._capacity.around(next(iter(decision.nodes.values())))
         with self._trial_plan(nodes, needed) as plan:
-            evicting = RoomByEviction(cluster, plan)
+            evicting = RoomByEviction(cluster, plan, self._weakest)
             with members[0].profile.slicer.uninterrupted():
                 for pod in self._leaving() if decision.reason else ():
                     cluster.remove(pod.uid)
@@ -164,7 +167,7 @@ class GangPlanner:
         return []
 
     def quota_to_hold(self) -> list[Pod]:
-        """The members, on no node. Empty if they would be refused with their team's jobs ended."""
+        """The members, on no node. Empty if they could not start however many jobs ended."""
         cluster, members = self._cluster, self._order[: self._needed] + self._to_come()
         if not self._capacity.nearest(self._needed):
             return []
@@ -175,7 +178,7 @@ class GangPlanner:
         with cluster.trial():
             for pod in ending:
                 cluster.remove(pod.uid)
-            if self._first_refused(members, cluster.nodes):
+            if self._first_refused(members, cluster.nodes) or not self.room_to_hold():
                 return []
         return [replace(pod, node_name=NO_NODE) for pod, _ in members]
 
@@ -326,7 +329,7 @@ class GangPlanner:
         self, nodes: Nodes, order: list[Member], *, packed: bool = False
     ) -> GangDecision | None:
         with self._trial_plan(nodes, self._needed, packed=packed) as plan:
-            evicting = RoomByEviction(self._cluster, plan)
+            evicting = RoomByEviction(self._cluster, plan, self._weakest)
             plan.force(order, evicting)
             if not (evicting.preemptions and self._suffices(plan)):
                 return None

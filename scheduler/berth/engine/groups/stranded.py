@@ -1,6 +1,6 @@
 """Evicts what is left of a gang that cannot run, so that it does not sit on its nodes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import groupby
 from operator import attrgetter
 
@@ -26,14 +26,26 @@ class StrandedGangs:
         self._evictions = evictions
         self._profiles = profiles
 
-    def release_if_broken(self, gang: Gang) -> float | None:
-        """Returns when to ask again."""
+    def release_time(self, gang: Gang, *, lacks_pods: bool) -> float | None:
+        """When a gang that Berth broke should next be looked at."""
+        group, now, cluster = gang.group, self._state.clock(), self._state.cluster
+        if group.broken_at is None or not self._is_evictable(gang):
+            gang.awaits_victim = False
+            return None
+        if gang.awaits_victim:
+            gang.release_after = now + gang.spec.timeout_seconds
+        # A Job with a podFailurePolicy replaces a pod only once it has ended.
+        placed = filter(None, map(cluster.pods.get, group.members))
+        gang.awaits_victim = lacks_pods and any(pod.leaving and pod.owner for pod in placed)
+        due = self._due(gang)
+        return due if due > now else now + STATUS_LAG_SECONDS
+
+    def release_if_due(self, gang: Gang) -> None:
         group, now = gang.group, self._state.clock()
         if group.broken_at is None or not self._is_evictable(gang):
-            return None
-        due = max(group.broken_at + gang.spec.timeout_seconds, gang.release_after)
-        if now < due:
-            return due
+            return
+        if gang.awaits_victim or now < self._due(gang):
+            return
         gang.release_after = now + STATUS_LAG_SECONDS
         # With nominations, it is only waiting for victims of its own.
         if not any(map(self._state.cluster.holds.node_of, group.able)):
@@ -45,7 +57,6 @@ class StrandedGangs:
                 f"{gang.broken_by}"
             )
             self._evict([pod for pod in ours if pod.uid not in protected], cause)
-        return gang.release_after
 
     def rivals(self, gang: Gang, others: Iterable[Gang]) -> list[Gang]:
         """The part-placed gangs that are blocked too and would give way to it, the oldest first."""
@@ -57,11 +68,19 @@ class StrandedGangs:
         found = (each for each in later if each.group.stranded and self._is_evictable(each))
         return sorted(found, key=attrgetter("rank"))[-_RIVALS_TRIED:]
 
-    def giving_way(self, planner: GangPlanner, member: QueuedPod, rivals: list[Gang]) -> list[Gang]:
-        """As few and as new as would let the planner's gang start."""
+    def giving_way(
+        self,
+        planner: GangPlanner,
+        gang: Gang,
+        member: QueuedPod,
+        rivals: list[Gang],
+        starts_without: Callable[[Gang, list[Pod]], bool],
+    ) -> list[Gang]:
+        """As few and as new as would let the gang start, of those that it keeps waiting in turn."""
         chosen = list[Gang]()
         for rival in reversed(rivals if member.profile.at["postFilter"] else []):
-            if self._may_go([rival, *chosen], member):
+            others = _pods_of(each for each in (gang, *rivals) if each is not rival)
+            if self._may_go([rival, *chosen], member) and starts_without(rival, others):
                 chosen.insert(0, rival)
         leaving = [
             pod
@@ -81,14 +100,14 @@ class StrandedGangs:
         if not (rivals and self.rivals(gang, rivals) == rivals and self._may_go(rivals, member)):
             return
         for rival in rivals:
-            newer, older = rival.group, gang.group
+            loser, winner = rival.group, gang.group
             cause = (
-                f"Released for {older.name}: it has {older.placed_count} of its minimum of "
-                f"{older.minimum} pods, and lacks the room of the newer gang {newer.name}, which "
-                f"has {newer.placed_count} of {newer.minimum}"
+                f"Released for {winner.name}: it has {winner.placed_count} of its minimum of "
+                f"{winner.minimum} pods, and {loser.name} has {loser.placed_count} of "
+                f"{loser.minimum}. Each lacks the other's room"
             )
             rival.release_after = self._state.clock() + STATUS_LAG_SECONDS
-            self._evict(list(newer.placed()), cause)
+            self._evict(list(loser.placed()), cause)
 
     def _may_go(self, rivals: list[Gang], member: QueuedPod) -> bool:
         pods, rules = _pods_of(rivals), VictimRules(member.profile, member.pod)
@@ -100,6 +119,9 @@ class StrandedGangs:
             or any(rules.protected(list(each)) for _, each in on_node)
             or self._budgets().breaking(pods)
         )
+
+    def _due(self, gang: Gang) -> float:
+        return max((gang.group.broken_at or 0) + gang.spec.timeout_seconds, gang.release_after)
 
     def _is_evictable(self, gang: Gang) -> bool:
         spec = gang.group.spec

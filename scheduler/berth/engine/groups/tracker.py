@@ -11,7 +11,6 @@ from berth.cache.holds import NO_NODE
 from berth.engine.evictions import Evictions
 from berth.engine.groups.attempts import GangAttempts, keep_place
 from berth.engine.groups.decision import GangDecision, not_ready, soonest
-from berth.engine.groups.departures import following_member, presume_finished
 from berth.engine.groups.gang import Gang
 from berth.engine.groups.holds import GangHolds
 from berth.engine.groups.min_resources import cannot_finish
@@ -76,7 +75,7 @@ class Gangs:
         gang = self._by_member.get(pod.uid)
         if gang is not None and found and gang.group.key[1] == found[1].name:
             before = self._standing(gang, pod.uid)
-            with following_member(gang, pod.uid, self._state.clock()):
+            with gang.departures.following(pod.uid, self._state.clock()):
                 gang.group.remove(pod.uid)
                 gang.group.add(pod, found[1].settings)
             if self._standing(gang, pod.uid) != before:
@@ -89,7 +88,7 @@ class Gangs:
 
     def forget(self, uid: str) -> None:
         if gang := self._by_member.pop(uid, None):
-            with following_member(gang, uid, self._state.clock()):
+            with gang.departures.following(uid, self._state.clock()):
                 gang.group.remove(uid)
             del self._groups.by_member[uid]
             gang.parked.pop(uid, None)
@@ -164,10 +163,7 @@ class Gangs:
         group, entries = gang.group, self._state.queue.entries
         if group.missing <= 0 or not group.placed_count:
             group.broken_at = None
-        if group.missing > 0:
-            presume_finished(
-                gang, self._state.clock(), partial(self._is_ours, gang), self._state.cluster
-            )
+        gang.departures.catch_up(self._state.clock(), partial(self._is_ours, gang))
         if group.missing > 0 and len(group.able) + group.done >= group.minimum and group.members:
             gang.arrival = min(
                 (entries[uid].arrival if uid in entries else (pod.created or gang.arrival[0], 0, 0))
@@ -209,7 +205,7 @@ class Gangs:
         if own not in (None, gang.group.plugin):
             gang.group.plugin = own
             gang.group.reread_spec()
-        with following_member(gang, pod.uid, self._state.clock()):
+        with gang.departures.following(pod.uid, self._state.clock()):
             gang.group.add(pod, membership.settings)
         self._by_member[pod.uid], self._groups.by_member[pod.uid] = gang, gang.group
         self._mark(gang)
@@ -256,6 +252,8 @@ class Gangs:
             return
         if gang.group.missing <= 0:
             gang.group.broken_at = None
+        elif pod.stuck:
+            self._mark(gang)
         elif not (old and old.terminating):
             # A victim with no grace period goes without ever having been seen to terminate.
             self._note_if_victim(gang, new or replace(pod, terminating=True))
@@ -285,17 +283,18 @@ class Gangs:
     def _review(self, gang: Gang) -> None:
         self._catch_up(gang)
         group = gang.group
-        release_at = self._stranded.release_if_broken(gang)
         unready = not_ready(group, len(group.able) + group.done)
+        release_at = self._stranded.release_time(gang, lacks_pods=bool(unready))
+        if unready:  # Otherwise it first gets another try.
+            self._stranded.release_if_due(gang)
         running = self._is_running(gang)
         if unready or running:
             gang.wanted, gang.blocked_since = [], None
             if searcher := gang.searcher:
                 self._state.queue.retry(searcher, error=False)
         self._expire_losses(gang)
-        times = [release_at, *(until for _, until in gang.lost.values())]
-        if gang.unreplaced and gang.replacements_due > self._state.clock():
-            times.append(gang.replacements_due)
+        times = [release_at, gang.departures.next_due(self._state.clock())]
+        times += (until for _, until in gang.lost.values())
         if (due := soonest(*times)) is not None:
             self._alarms.push(gang, due)
         self._update_holds(gang)

@@ -65,6 +65,12 @@ class CapacityScheduling(Plugin):
         evicting_helps = teams.has_pods_below(namespace, pod.priority) and _past_max(
             quota, pod, lasting
         )
+        if +held and evicting_helps:  # What evictions freed would go to the waiting gang.
+            evicting_helps = bool(pod.nominated_node) or not any(
+                (hold.reason, hold.pod.namespace) == ("gang", namespace)
+                and hold.pod.priority >= pod.priority
+                for hold in self.context.holds()
+            )
         figures = "; ".join(
             f"{r}: {format_amount(r, pod.demand[r])} requested, {format_amount(r, used[r])} used, "
             + (f"{format_amount(r, held[r])} held, " if held[r] else "")

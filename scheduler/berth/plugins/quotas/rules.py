@@ -114,8 +114,13 @@ class Guarantees(_QuotaRule):
         quota = self._quotas.get(self._pod.namespace)
         if quota is None or not teammates:
             return False
-        usage = plus(self._teams.staying(self._pod.namespace), [self._pod]) - plus({}, teammates)
-        return guaranteed(quota, self._pod.demand, usage)
+        beside = plus(self._teams.staying(self._pod.namespace), [self._pod])
+        usage = beside - plus({}, teammates)
+        # A victim must not come back with a right to reclaim that the pod itself did not have.
+        gains_right = not guaranteed(quota, self._pod.demand, beside) and any(
+            guaranteed(quota, each.demand, plus(usage, [each])) for each in teammates
+        )
+        return guaranteed(quota, self._pod.demand, usage) and not gains_right
 
 
 class Borrowers(_QuotaRule):

@@ -75,7 +75,8 @@ class Shortage:
 
     def _users(self, at: int) -> list[Pod]:
         users = filter(self._share, neighbours(self._context, self._pod, self._nodes[at]))
-        return sorted(users, key=lambda pod: (-self._share(pod), pod.key))
+        is_held = self._context.hold_for
+        return sorted(users, key=lambda pod: (bool(is_held(pod)), -self._share(pod), pod.key))
 
     def _covering(self, at: int, pods: list[Pod]) -> list[Pod]:
         missing = self._need - int(self._free[at])
