@@ -118,8 +118,6 @@ STAND_INS: dict[PluginAt, PluginAt] = {
     (Coscheduling, "queueSort"): (PrioritySort, "queueSort"),
     # Gangs are on while the filter is.
     (Coscheduling, "permit"): (Coscheduling, "filter"),
-    # In scheduler-plugins it also preempts by priority, so its samples disable all the others.
-    (CapacityScheduling, "postFilter"): (DefaultPreemption, "postFilter"),
 }
 
 

@@ -168,6 +168,7 @@ def other_pod(random, name):
         deletion_due=random.choice([None, 1.0]),
         disruption=random.choice(["", "berth: cause"]),
         unscheduled=random.choice([None, Condition()]),
+        required_features=random.choice([(), ("feature",)]),
         unsupported=random.choice(["", "feature"]),
         unreadable=random.choice(["", "", "problem"]),
     )

@@ -55,18 +55,13 @@ def test_gangs_can_still_be_turned_off_by_name():
 
 
 PREEMPTING = {
-    "the sample": ({"multiPoint": edits(QUOTAS), "postFilter": edits(QUOTAS, off=["*"])}, ["low"]),
-    "disabled by name": ({"postFilter": edits(QUOTAS, off=["DefaultPreemption"])}, []),
-    "by name under multiPoint": (
-        {"multiPoint": edits(off=["DefaultPreemption"]), "postFilter": edits(QUOTAS)},
-        [],
-    ),
-    "nothing at postFilter": ({"multiPoint": edits(QUOTAS), "postFilter": edits(off=["*"])}, []),
+    "alone": ({"multiPoint": edits(QUOTAS), "postFilter": edits(QUOTAS, off=["*"])}, []),
+    "with both": ({"postFilter": edits(QUOTAS, "DefaultPreemption", off=["*"])}, ["low"]),
 }
 
 
 @pytest.mark.parametrize(("plugins", "victims"), PREEMPTING.values(), ids=PREEMPTING)
-def test_capacity_scheduling_also_preempts_by_priority(plugins, victims):
+def test_capacity_scheduling_does_not_bring_preemption_by_priority_with_it(plugins, victims):
     pods = [pod("low", cpu=4, nodeName="a"), pod("high", cpu=4, priority=9)]
     harness = Harness(node("a"), *pods, profile={"plugins": plugins})
     harness.run()

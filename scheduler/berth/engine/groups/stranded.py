@@ -80,7 +80,11 @@ class StrandedGangs:
         chosen = list[Gang]()
         for rival in reversed(rivals if member.profile.at["postFilter"] else []):
             others = _pods_of(each for each in (gang, *rivals) if each is not rival)
-            if self._may_go([rival, *chosen], member) and starts_without(rival, others):
+            if (
+                self._may_go([rival, *chosen], member)
+                and starts_without(rival, others)
+                and not starts_without(rival, [])
+            ):
                 chosen.insert(0, rival)
         leaving = [
             pod

@@ -62,9 +62,8 @@ class CapacityScheduling(Plugin):
             return None
         # If pods that are already leaving will free enough, there is only a wait.
         lasting = teams.lasting(pod)
-        evicting_helps = teams.has_pods_below(namespace, pod.priority) and _past_max(
-            quota, pod, lasting
-        )
+        evicting_helps = bool(_past_max(quota, pod, lasting))
+        evicting_helps &= teams.has_pods_below(namespace, pod.priority)
         if +held and evicting_helps:  # What evictions freed would go to the waiting gang.
             evicting_helps = bool(pod.nominated_node) or not any(
                 (hold.reason, hold.pod.namespace) == ("gang", namespace)
