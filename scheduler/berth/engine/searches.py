@@ -32,7 +32,8 @@ class Search:
     listeners: Sequence[Plugin] = ()
     pods: Sequence[Pod] = ()
     """With `listeners`, what tells whether a change during a pause could have helped."""
-    find_claims: Callable[[], list[Hold]] = list
+    find_claims: Callable[[], list[Hold]] | None = None
+    """None until it knows what it might need."""
     claims: tuple[int, list[Hold]] = field(default_factory=lambda: (-1, []))
 
 
@@ -64,8 +65,11 @@ class Searches:
         self._went_last = False
         earlier = (s for s in self._line if s.sort_key < entry.sort_key and _is_live(s))
         search = Search(entry, entry.sort_key, list(islice(earlier, _MOST_CLAIMANTS)))
-        if not self._run(search):
-            self._line.insert(self._place_in_line(search), search)
+        if any(each.find_claims is None and each.work for each in search.ahead):
+            entry.state, entry.search = "searching", search
+        elif self._run(search):
+            return
+        self._line.insert(self._place_in_line(search), search)
 
     def advance(self) -> None:
         search, began = self._line[0], self._state.clock()
@@ -95,7 +99,7 @@ class Searches:
         """Call it outside any trial."""
         holds = []
         for search in searches:
-            if search.claims[0] != self._version:
+            if search.find_claims and search.claims[0] != self._version:
                 with self._slicer.uninterrupted():
                     search.claims = (self._version, search.find_claims())
             holds += search.claims[1]

@@ -63,4 +63,4 @@ class Slicer:
         self.pauses += 1
         self.seconds_paused = paused_before + now - began
         # A large trial is slow to take back and make again, and the work must still get on.
-        self._deadline = max(self._deadline, now + undoing)
+        self._deadline = max(self._deadline, now + 2 * undoing)

@@ -15,7 +15,7 @@ from berth.model.quotas import Quota
 from berth.plugins.quotas.teams import Teams, Use, guaranteed, plus
 
 _Borrows = Callable[[Quota, Pod, Counter[str]], bool]
-"""Whether a pod is beyond its team's min, given the team's usage with it."""
+"""Whether a pod is beyond its team's min, given the team's usage without it."""
 
 
 class _QuotaRule(VictimRule):
@@ -54,12 +54,13 @@ class _QuotaRule(VictimRule):
         quota, left = self._quotas[namespace], self._teams.staying(namespace)
         gone: dict[Hashable, Pod] = {}
         for pod in pods:
-            without, going = left - Counter(pod.demand), gone | {pod.footprint: pod}
-            if not quota.problem and all(
-                borrows(quota, each, without + Counter(each.demand)) for each in going.values()
-            ):
-                left, gone = without, going
+            going = gone if pod.footprint in gone else gone | {pod.footprint: pod}
+            for resource, amount in pod.demand.items():
+                left[resource] -= amount
+            if not quota.problem and all(borrows(quota, each, left) for each in going.values()):
+                gone = going
             else:
+                left.update(pod.demand)
                 yield pod
 
 
@@ -85,9 +86,7 @@ class Guarantees(_QuotaRule):
         teammates = [pod for pod in pods if pod.namespace == namespace and not pod.terminating]
         if self._guaranteed_in_place_of(teammates):
             pods = [pod for pod in pods if pod.namespace != namespace]
-        return self._last_covered(teammates) | self._beyond_borrowing(
-            pods, lambda quota, pod, usage: not guaranteed(quota, pod.demand, usage)
-        )
+        return self._last_covered(teammates) | self._beyond_borrowing(pods, _is_not_guaranteed)
 
     def _last_covered(self, teammates: list[Pod]) -> set[str]:
         """The last pod that min would cover, were it the team's only one on the node.
@@ -149,6 +148,12 @@ class Borrowers(_QuotaRule):
         owed = [r for r, short in self._short_of.items() if short[position]] or self._short_of
 
         def borrows(quota: Quota, pod: Pod, usage: Counter[str]) -> bool:
-            return any(pod.amount(r) and usage[r] > quota.min.get(r, 0) for r in owed)
+            return any((n := pod.amount(r)) and usage[r] + n > quota.min.get(r, 0) for r in owed)
 
         return self._beyond_borrowing(pods, borrows)
+
+
+def _is_not_guaranteed(quota: Quota, pod: Pod, usage: Counter[str]) -> bool:
+    demand = pod.demand
+    within = [usage[r] + demand[r] <= least for r, least in quota.min.items() if r in demand]
+    return not (within and all(within))

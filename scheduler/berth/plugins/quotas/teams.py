@@ -92,6 +92,7 @@ class Teams:
             objects[meta.name] = new
         if objects:
             self.quotas[meta.namespace] = parse_quota(objects.values())
+            self.used(meta.namespace)  # This starts the index, so that no pod's attempt has to.
         else:
             del self.quotas[meta.namespace], self._objects[meta.namespace]
 

@@ -1,0 +1,175 @@
+"""Long searches pause, and the cluster changes while they do."""
+
+import pytest
+
+from berth.engine.instructions import Bind, Evict
+from tests.support import storage
+from tests.support.engine import Harness
+from tests.support.gangs import gang
+from tests.support.manifests import node, pod, with_metadata
+from tests.support.preemption import STRICT, WEB, budget, low
+from tests.support.quotas import quota, team_pod
+
+
+class Sliced(Harness):
+    """Every search pauses at each chance that it has."""
+
+    def __init__(self, *manifests, **options):
+        super().__init__(*manifests, **options)
+        self.run()
+        self.scheduler.slicer.seconds = 0
+
+    def step(self, times=1):
+        for _ in range(times):
+            self.scheduler.step()
+            self.instructions.extend(self.scheduler.drain())
+        return self
+
+    def begin(self, *pods, pauses=3):
+        """Stop in the middle of the search for these pods."""
+        self.apply(*pods).step()
+        while self.scheduler.slicer.pauses < pauses:
+            assert self.step().scheduler.is_searching, "the search ended too soon"
+        assert (self.homes(), self.evicted()) == ({}, [])
+        return self
+
+    def homes(self):
+        return {i.pod.name: i.node_name for i in self.instructions if isinstance(i, Bind)}
+
+
+def full(names, cpu=4, **fields):
+    return [each for n in names for each in (node(n), low(f"on-{n}", n, cpu, **fields))]
+
+
+URGENT = pod("urgent", cpu=4, priority=9)
+SEEKERS = {"pod": [URGENT], "gang": gang("g", 2, cpu=4, priority=9)}
+for_each_seeker = pytest.mark.parametrize("pods", SEEKERS.values(), ids=SEEKERS)
+
+
+@for_each_seeker
+def test_another_pod_binds_during_a_search_and_sees_nothing_of_its_trials(pods):
+    harness = Sliced(*full("abcdef"), node("small", cpu=1)).begin(*pods)
+    harness.apply(pod("ordinary", cpu=1))
+    while not harness.homes():
+        assert {each.name for each in harness.cluster.pods.values()} == {
+            f"on-{n}" for n in "abcdef"
+        }
+        harness.step()
+    assert (harness.homes(), harness.evicted()) == ({"ordinary": "small"}, [])
+    harness.run()
+    assert len(harness.evicted()) == len(pods)
+
+
+@pytest.mark.parametrize("pauses", range(5))
+def test_a_lower_priority_does_not_take_the_nodes_that_a_gang_will_need(pauses):
+    members = gang("g", 4, cpu=4, priority=9, preemptionPolicy="Never")
+    harness = Sliced(*map(node, "abcd")).begin(*members, pauses=pauses)
+    assert harness.apply(pod("small", cpu=1)).binds().keys() == {f"g-{n}" for n in range(4)}
+
+
+def test_a_lower_priority_does_not_take_the_quota_that_a_gang_will_need():
+    members = gang("g", 4, cpu=4, priority=9, namespace="a", preemptionPolicy="Never")
+    harness = Sliced(*map(node, "wxyz"), node("small", cpu=1), quota("a", max=16)).begin(*members)
+    assert harness.apply(team_pod("a0")).binds().keys() == {f"g-{n}" for n in range(4)}
+
+
+def test_a_higher_priority_does_not_wait_for_a_search():
+    harness = Sliced(*map(node, "abcd")).begin(*gang("g", 4, cpu=4))
+    assert list(harness.apply(URGENT).binds()) == ["urgent"]
+
+
+@for_each_seeker
+def test_room_that_is_freed_during_a_search_goes_to_it_and_spares_a_victim(pods):
+    harness = Sliced(*full("abcdef")).begin(*pods)
+    harness.delete(pod("on-a")).apply(pod("small", cpu=1)).run()
+    assert len(harness.evicted()) == len(pods) - 1
+    harness.delete(*map(pod, harness.evicted())).run()
+    assert len(harness.homes()) == len(pods)
+    assert "small" not in harness.homes()
+
+
+@for_each_seeker
+@pytest.mark.parametrize("pauses", range(2, 9))
+def test_a_search_outlives_the_nodes_that_it_has_chosen(pods, pauses):
+    cluster = [*full("abcd"), *full("yz", priority=5)]
+    harness = Sliced(*cluster).begin(*pods, pauses=pauses)
+    harness.delete(*cluster[:8]).apply(*(node(f"tiny-{n}", cpu=1) for n in range(40))).run()
+    assert len(harness.evicted()) == len(pods)
+    assert set(harness.evicted()) <= {"on-y", "on-z"}
+    assert set(harness.cluster.table.row_of).isdisjoint("abcd")
+
+
+@for_each_seeker
+def test_a_search_ends_although_every_pause_brings_a_change(pods):
+    harness = Sliced(*full("abcdef", cpu=3)).begin(*pods)
+    for number in range(200):
+        passer = pod(f"passer-{number}", memory="1Mi", nodeName="abcdef"[number % 6])
+        harness.apply(passer, node(f"tiny-{number}", cpu=1)).step()
+        harness.delete(passer, node(f"tiny-{number}")).step()
+    assert len(harness.evicted()) == len(pods)
+
+
+@for_each_seeker
+def test_a_budget_that_runs_out_during_a_search_is_obeyed(pods):
+    harness = Sliced(*full("abcdef", labels=WEB), budget(9), profile=STRICT).begin(*pods, pauses=8)
+    harness.apply(budget(0)).run()
+    assert harness.evicted() == []
+
+
+@for_each_seeker
+def test_a_change_during_a_search_that_then_fails_is_not_missed(pods):
+    harness = Sliced(
+        *full("abcdef", labels=WEB), budget(0), *full("yz", priority=99), profile=STRICT
+    )
+    harness.begin(*pods, pauses=4).delete(pod("on-y"), pod("on-z"))
+    assert len(harness.binds()) == len(pods)
+
+
+@for_each_seeker
+def test_nothing_is_evicted_for_a_pod_that_was_deleted_during_its_search(pods):
+    harness = Sliced(*full("abcdef")).begin(*pods).delete(pods[0])
+    harness.run()
+    assert (harness.evicted(), harness.scheduler.is_searching) == ([], False)
+    assert len(harness.cluster.pods) == 6
+
+
+def test_a_member_that_is_edited_during_the_plan_is_checked_as_it_now_is():
+    members = gang("g", 4, cpu=4)
+    harness = Sliced(*map(node, "abcd")).begin(*members, pauses=4)
+    harness.apply(with_metadata(members[1], deletionTimestamp="2026-01-01T00:00:00Z"))
+    assert harness.binds() == {}
+
+
+@for_each_seeker
+def test_standing_by_ends_a_search_and_taking_over_begins_it_again(pods):
+    harness = Sliced(*full("abcdef")).begin(*pods)
+    harness.scheduler.stand_by()
+    assert not harness.scheduler.is_searching
+    harness.scheduler.take_over()
+    harness.run()
+    assert len(harness.evicted()) == len(pods)
+
+
+def test_a_volume_that_a_paused_plan_reserved_is_not_given_to_two_members():
+    together = gang("g", 2)[0]["metadata"]
+    fields = {"labels": together["labels"], "annotations": together["annotations"]}
+    local = storage.storage_class(provisioner=storage.NO_PROVISIONER)
+    harness = Sliced(node("a"), local, storage.volume("v", on="a"), *map(storage.claim, "xy"))
+    harness.apply(*(storage.pod_using(name, name, **fields) for name in "xy"))
+    assert harness.binds() == {}
+    assert "short of room for 1" in harness.why_pending("x")
+
+
+def test_searches_that_keep_failing_do_not_starve_a_lower_one():
+    hopeless = [pod(f"hopeless-{n}", cpu=4, memory=f"{n + 1}Mi", priority=9) for n in range(3)]
+    guarded = [*full("abcd", labels=WEB), budget(0), node("z", cpu=2), low("on-z", "z")]
+    harness = Sliced(*guarded, profile=STRICT).apply(*hopeless, pod("modest", cpu=2, priority=1))
+    for _ in range(100):
+        harness.apply(budget(0)).step()
+    assert harness.evicted() == ["on-z"]
+
+
+def test_time_that_a_search_is_paused_is_not_counted_as_its_plugins():
+    harness = Sliced(*full("abcdef")).begin(URGENT)
+    assert any(isinstance(each, Evict) for each in harness.run(100))
+    assert harness.profile.seconds_spent["postFilter", "DefaultPreemption"] == 0
