@@ -1,8 +1,11 @@
 """YAML and JSON files as plain dicts, lists and scalars, within stated limits."""
 
+import io
 import json
+import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,6 +15,7 @@ import yaml
 from berth.model.meta import InputError
 from berth.model.yaml_values import MAX_DEPTH, YamlReader
 
+_CHUNK_BYTES = 2**20
 _JSON_SPACE = re.compile(r"[ \t\r\n]*")
 _HINTS = {
     "cannot start any token": "Indent with spaces, and quote a value that starts with @, ` or %.",
@@ -46,8 +50,8 @@ def read_documents(path: str | Path, max_bytes: int) -> list[Document]:
 
 def parse_documents(stream: BinaryIO, source: str, max_bytes: int) -> list[Document]:
     """Read every document that is not empty. `source` names the stream in errors."""
-    data = stream.read(max_bytes + 1)
-    if len(data) > max_bytes:
+    data = _read_at_most(stream, max_bytes)
+    if data is None:
         raise InputError(f"{source} is larger than the limit of {max_bytes:,} bytes.")
     try:
         values = list(_json_values(data))
@@ -56,6 +60,19 @@ def parse_documents(stream: BinaryIO, source: str, max_bytes: int) -> list[Docum
         values = _yaml_values(data, source)
     present = [(line, value) for line, value in values if value is not None]
     return [Document(value, source, n, line) for n, (line, value) in enumerate(present, 1)]
+
+
+def _read_at_most(stream: BinaryIO, max_bytes: int) -> bytes | None:
+    """None if there is more. It reads in chunks, since `read(n)` allocates n bytes at once."""
+    with suppress(OSError):  # The stream is in memory.
+        if os.fstat(stream.fileno()).st_size > max_bytes:
+            return None
+    data = io.BytesIO()
+    while chunk := stream.read(_CHUNK_BYTES):
+        if data.tell() + len(chunk) > max_bytes:
+            return None
+        data.write(chunk)
+    return data.getvalue()
 
 
 def _json_values(data: bytes) -> Iterator[tuple[int, Any]]:

@@ -1,5 +1,8 @@
 import io
 import json
+import os
+import subprocess
+import sys
 from random import Random
 
 import pytest
@@ -159,3 +162,32 @@ def test_what_pyyaml_writes_is_read_back(flow):
     random = Random(1)
     values = [{"root": random_value(random, 4)} for _ in range(50)]
     assert contents(yaml.safe_dump_all(values, default_flow_style=flow)) == values
+
+
+READ_IN_LITTLE_MEMORY = """
+import resource, sys
+from berth.model.documents import read_documents
+
+resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9))
+print(len(read_documents(sys.argv[1], 2**30)))
+"""
+
+
+def test_the_limit_on_size_costs_no_memory(tmp_path):
+    def read(path, stdin=""):
+        command = [sys.executable, "-c", READ_IN_LITTLE_MEMORY, path]
+        result = subprocess.run(command, input=stdin, capture_output=True, text=True)
+        return result.stdout + result.stderr
+
+    (path := tmp_path / "f.yaml").write_text(text := f"{YAML}---\n" * 7)
+    assert read(path) == read("/dev/stdin", text) == "7\n"
+    os.truncate(path, 2**30 + 1)
+    assert "larger than the limit of 1,073,741,824 bytes" in read(path)
+
+
+def test_a_stream_is_read_whole_up_to_the_limit():
+    data = json.dumps(["x" * 3_000_000]).encode()
+    [document] = parse_documents(io.BytesIO(data), "f", len(data))
+    assert document.content == json.loads(data)
+    with pytest.raises(InputError, match="larger than the limit"):
+        parse_documents(io.BytesIO(data), "f", len(data) - 1)
