@@ -9,7 +9,7 @@ import threading
 import time
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
@@ -19,6 +19,7 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from berth.kube import kubeconfig
+from berth.kube.auth_providers import without_auth_provider
 from berth.model.meta import InputError
 
 log = logging.getLogger(__name__)
@@ -122,6 +123,8 @@ def _from_context(context: kubeconfig.KubeContext, in_cluster: bool) -> Credenti
     from kubernetes.client import Configuration
     from kubernetes.config import load_kube_config_from_dict
 
+    # Given a provider, the library would renew its token, and over unverified TLS.
+    context = replace(context, user=without_auth_provider(context))
     user, reload_after = context.user, _RELOAD_SECONDS
     if "exec" in user:
         user, reload_after = _run_exec_plugin(context)

@@ -74,6 +74,12 @@ def read_context(paths: list[Path], name: str | None) -> KubeContext:
             f"{where} gives no server for the context {name!r}. "
             "Set its cluster's server to a URL that starts with https://."
         )
+    # Even the text "false" would count as true, and turn verification off.
+    if not isinstance(cluster.get("insecure-skip-tls-verify", False), bool):
+        raise InputError(
+            f"{where} has a bad insecure-skip-tls-verify for the context {name!r}. "
+            "Write true or false, without quotes."
+        )
     user = users.get(str(context.get("user")), {})
     if "as" in user:
         raise InputError(

@@ -1,9 +1,12 @@
 import asyncio
+import base64
 import json
 import os
 import shutil
 import ssl
+import subprocess
 import sys
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -169,7 +172,65 @@ async def test_minimal_certificates_a_server_name_and_a_proxy(write, tmp_path, m
     assert requests[0].startswith(b"CONNECT ")
 
 
+def oidc_user(issuer, seconds_left):
+    claims = json.dumps({"exp": int(time.time()) + seconds_left}).encode()
+    config = {
+        "id-token": f"e30.{base64.urlsafe_b64encode(claims).decode().rstrip('=')}.c2ln",
+        "refresh-token": "good-for-one-use",
+        "idp-issuer-url": issuer,
+        "client-id": "kubectl",
+        "client-secret": "secret",
+    }
+    return {"auth-provider": {"name": "oidc", "config": config}}
+
+
+READ_ONLY = [["explain", "p"], ["simulate", "--from-cluster"], ["rebalance"]]
+
+
+@pytest.mark.parametrize("command", READ_ONLY, ids=lambda command: command[0])
+def test_an_expired_oidc_token_is_left_for_kubectl_to_renew(write, proxy, command):
+    path = write(user=oidc_user(issuer=proxy.url, seconds_left=-1))
+    before = path.read_bytes()
+    result = subprocess.run(
+        [sys.executable, "-m", "berth", *command, f"--kubeconfig={path}"],
+        capture_output=True,
+        text=True,
+    )
+    assert (result.returncode, "Run kubectl once" in result.stderr) == (2, True), result.stderr
+    assert not proxy.requests
+    assert path.read_bytes() == before
+
+
+async def test_an_oidc_token_is_used_to_its_end(write, proxy, control_plane):
+    # The kubernetes package would renew a token with under five minutes left.
+    user = oidc_user(issuer=proxy.url, seconds_left=240)
+    config = user["auth-provider"]["config"]
+    loaded = CredentialSource(write(user=user)).current()
+    assert loaded.authorization == f"Bearer {config['id-token']}"
+
+    config["id-token"] = control_plane.token
+    before = (path := write(user=user)).read_bytes()
+    assert await works(path)
+    assert not proxy.requests
+    assert path.read_bytes() == before
+
+
+async def test_tls_goes_unverified_if_the_kubeconfig_says_so(write):
+    assert await works(
+        write(cluster={"certificate-authority": "", "insecure-skip-tls-verify": True})
+    )
+
+
 FAILURES = {
+    "no CA": ({"cluster": {"certificate-authority": ""}}, "is not trusted"),
+    "quoted false": ({"cluster": {"insecure-skip-tls-verify": "false"}}, "without quotes"),
+    "gcp": (
+        {"user": {"auth-provider": {"name": "gcp", "config": {"cmd-path": "false"}}}},
+        "'gcp'.*credential plugin",
+    ),
+    "azure": ({"user": {"auth-provider": {"name": "azure"}}}, "'azure'.*credential plugin"),
+    "no OIDC token": ({"user": {"auth-provider": {"name": "oidc"}}}, "Run kubectl once"),
+    "malformed provider": ({"user": {"auth-provider": "oidc"}}, "malformed"),
     "unrelated CA": ({"cluster": {"certificate-authority": "other.pem"}}, "is not trusted"),
     "missing CA": ({"cluster": {"certificate-authority": "lost.pem"}}, "lost.pem"),
     "no scheme": ({"cluster": {"server": LOOPBACK}}, "starts with https://"),
