@@ -314,3 +314,65 @@ spec:
         - name: config
           configMap:
             name: "berth"
+
+---
+# Source: berth/templates/flowschemas.yaml
+# The priority levels that kube-scheduler has. Other service accounts share workload-low.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: "berth.berth-system.leader-election"
+  labels:
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+spec:
+  priorityLevelConfiguration:
+    name: leader-election
+  matchingPrecedence: 250
+  distinguisherMethod:
+    type: ByUser
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: berth
+            namespace: berth-system
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          verbs: ["*"]
+          namespaces: ["berth-system"]
+---
+# Source: berth/templates/flowschemas.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: "berth.berth-system.scheduling"
+  labels:
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+spec:
+  priorityLevelConfiguration:
+    name: workload-high
+  matchingPrecedence: 850
+  distinguisherMethod:
+    type: ByUser
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: berth
+            namespace: berth-system
+      resourceRules:
+        - apiGroups: ["*"]
+          resources: ["*"]
+          verbs: ["*"]
+          namespaces: ["*"]
+          clusterScope: true
+      nonResourceRules:
+        - nonResourceURLs: ["*"]
+          verbs: ["*"]

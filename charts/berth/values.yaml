@@ -61,6 +61,9 @@ resources:
 priorityClassName: ""
 podDisruptionBudget:
   enabled: true
+# Give Berth's requests kube-scheduler's priority at a busy API server.
+flowSchemas:
+  enabled: true
 
 # Where Berth's own pods run.
 nodeSelector: {}

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
+import urllib3
 import yaml
 
 from berth.sandbox.api import SandboxApiError
@@ -42,7 +43,8 @@ PLUGIN_RULE = {"apiGroups": [""], "resources": ["limitranges"], "verbs": ["list"
 def cluster_helm(api, control_plane):
     """Helm, in a namespace that enforces the restricted profile."""
     api.create(yaml.safe_load((ROOT / "deploy" / "namespace.yaml").read_text()))
-    return partial(helm, kubeconfig=control_plane.kubeconfig)
+    yield partial(helm, kubeconfig=control_plane.kubeconfig)
+    control_plane.kubectl("delete", "flowschemas", "--selector=app.kubernetes.io/name=berth")
 
 
 def installed(cluster_helm, release="berth"):
@@ -51,7 +53,7 @@ def installed(cluster_helm, release="berth"):
 
 def own_objects(control_plane):
     kinds = "deployments,services,configmaps,serviceaccounts,pdb,networkpolicies,priorityclasses"
-    kinds += ",roles,rolebindings,clusterroles,clusterrolebindings"
+    kinds += ",roles,rolebindings,clusterroles,clusterrolebindings,flowschemas"
     flags = ("--all-namespaces", "--selector=app.kubernetes.io/name=berth", "--output=name")
     return set(control_plane.kubectl("get", kinds, *flags).split())
 
@@ -112,6 +114,39 @@ def test_the_plain_manifests_apply_and_delete(api, control_plane):
     control_plane.kubectl("delete", "--kustomize", ROOT / "deploy", "--wait=false")
     assert own_objects(control_plane) == set()
     assert {crd["metadata"]["name"] for crd in api.list(CRD)} == {POD_GROUPS, QUOTAS}
+
+
+def test_the_lease_and_the_rest_get_kube_schedulers_priority(api, control_plane, cluster_helm):
+    cluster_helm("install", "berth", CHART, "--no-hooks")
+    token = control_plane.kubectl("create", "token", "berth", f"--namespace={NAMESPACE}").strip()
+    levels = {
+        each["metadata"]["uid"]: each["metadata"]["name"]
+        for each in api.list("PriorityLevelConfiguration")
+    }
+    leases = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"
+    expected = {
+        ("GET", f"{leases}/berth"): "leader-election",
+        ("PUT", f"{leases}/berth"): "leader-election",
+        ("POST", leases): "leader-election",
+        ("GET", "/api/v1/nodes"): "workload-high",
+        ("GET", "/api/v1/pods"): "workload-high",
+        ("POST", "/api/v1/namespaces/default/pods/p/binding"): "workload-high",
+        ("GET", "/apis/scheduling.x-k8s.io/v1alpha1"): "workload-high",
+    }
+    headers = {"Authorization": f"Bearer {token}"}
+    with urllib3.PoolManager(ca_certs=control_plane.ca_file, headers=headers) as pool:
+
+        def level(method, path):
+            reply = pool.request(method, control_plane.url + path)
+            return levels[reply.headers["X-Kubernetes-PF-PriorityLevel-UID"]]
+
+        def matched():
+            return {request: level(*request) for request in expected}
+
+        wait_for(lambda: matched() == expected, "the FlowSchemas to apply")
+        off = {"flowSchemas": {"enabled": False}}
+        cluster_helm("upgrade", "berth", CHART, "--no-hooks", values=off)
+        wait_for(lambda: set(matched().values()) == {"workload-low"}, "the FlowSchemas to go")
 
 
 def refusals(api):
