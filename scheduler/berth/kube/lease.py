@@ -70,6 +70,7 @@ class Elector:
         self._observer = observer
         self._term = (0, -math.inf)
         self._announced = 0
+        self._alarm: asyncio.TimerHandle | None = None
         self._seen: _Lease | None = None
         self._seen_at = 0.0
         self._starting = True
@@ -80,8 +81,7 @@ class Elector:
 
     def term(self) -> int:
         """The current term of leadership, or 0. It expires on time even if renewal is stuck."""
-        number, valid_until = self._term
-        return number if time.monotonic() < valid_until else 0
+        return 0 if self._stopping else self._unexpired_term()
 
     def start(self, on_change: Callable[[], object]) -> None:
         """`on_change` is called on the thread when a term has begun or ended."""
@@ -95,8 +95,11 @@ class Elector:
     def stop(self) -> None:
         """End the term at once. `finished` is done when the Lease has been released."""
         self._stopping = True
-        self._term = (self._term[0], -math.inf)
         self.try_now()
+
+    def _unexpired_term(self) -> int:
+        number, valid_until = self._term
+        return number if time.monotonic() < valid_until else 0
 
     def _run(self, on_change: Callable[[], object]) -> None:
         try:
@@ -113,16 +116,28 @@ class Elector:
             while not self._stopping:
                 nudged.clear()
                 pause = await self._round(client)
-                if self.term() != self._announced and not self._stopping:
-                    self._announced = self.term()
-                    if self._announced:
-                        log.info("Took the Lease %s", self.lease)
-                    else:
-                        log.warning("Lost the Lease %s. Standing by.", self.lease)
-                    on_change()
+                self._announce(on_change)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(nudged.wait(), pause)
+            self._announce(on_change)
             await self._release(client)
+
+    def _announce(self, on_change: Callable[[], object]) -> None:
+        """Tell of a change of term, and look again when the term is due to lapse."""
+        if self._alarm is not None:
+            self._alarm.cancel()
+        term, before = self._unexpired_term(), self._announced
+        if term and not self._stopping:
+            left = self._term[1] - time.monotonic()
+            self._alarm = asyncio.get_running_loop().call_later(left, self._announce, on_change)
+        if term == before:
+            return
+        self._announced = term
+        if before:
+            log.warning("Lost the Lease %s. Standing by.", self.lease)
+        if term:
+            log.info("Took the Lease %s", self.lease)
+        on_change()
 
     async def _round(self, client: ApiClient) -> float:
         """Make one attempt, and return the seconds to pause before the next."""
@@ -161,8 +176,7 @@ class Elector:
         number, valid_until = self._term
         if time.monotonic() >= valid_until:
             number += 1
-        if not self._stopping:
-            self._term = (number, began + self._settings.renew_deadline_seconds)
+        self._term = (number, began + self._settings.renew_deadline_seconds)
         return True
 
     async def _look(self, client: ApiClient) -> dict[str, Any] | None:

@@ -102,3 +102,22 @@ def test_a_deleted_lease_may_hide_another_leaders_term(api, proxy, contend):
     outage.lift()
     wait_for(elector.term, "a new term")
     assert elector.vacant_since > deleted_at
+
+
+def test_a_lapse_is_logged_though_the_next_renewal_succeeds(contend, caplog):
+    def stall_until_the_term_lapses():
+        if stalls:
+            stalls.pop()
+            wait_for(lambda: not elector.term(), "the term to lapse")
+        return True
+
+    # The pause before a renewal uses most of the term, so the renewal itself is in time.
+    settings = LeaderElectionSettings(lease_seconds=3, renew_deadline_seconds=2, retry_seconds=1.6)
+    stalls = []
+    caplog.set_level("INFO")
+    elector = contend(settings, fit=stall_until_the_term_lapses)
+    wait_for(elector.term, "a leader")
+    stalls.append(True)
+    wait_for(lambda: caplog.text.count("Took the Lease") > 1, "a new term")
+    changes = [text.split()[0] for text in caplog.messages if text.startswith(("Took", "Lost"))]
+    assert changes[:3] == ["Took", "Lost", "Took"]
