@@ -39,7 +39,9 @@ groups:
           runbook: docs/monitoring.md#berthreplicadown
 
       - alert: BerthWatchStale
-        expr: max by (job, namespace, instance) (berth_watch_silence_seconds{job="berth"}) > 120
+        expr: |
+          max by (job, namespace, instance) (berth_watch_silence_seconds{job="berth"}) > 120
+          or max by (job, namespace, instance) (berth_watch_behind_seconds{job="berth"}) > 120
         for: 3m
         labels: {severity: warning}
         annotations:

@@ -16,9 +16,11 @@ import msgspec
 from aiohttp.connector import Connection
 from yarl import URL
 
+from berth.kube.backoff import Backoff
 from berth.kube.credentials import Credentials, CredentialSource
-from berth.kube.decoding import Page, decode_object, decode_page
+from berth.kube.decoding import ListMeta, Page, decode_object, decode_page
 from berth.kube.errors import ApiError, Call, NotFoundError, UnreachableError, error_from_reply
+from berth.kube.list_splitter import ListSplitter
 from berth.model.meta import InputError, Kind, T
 
 R = TypeVar("R")
@@ -27,6 +29,7 @@ Observer = Callable[[Call, int, float], None]
 
 REQUEST_SECONDS = 15
 PAGE_SIZE = 500
+_PAGE_RETRIES = 10
 _CONNECT_SECONDS = 5
 _QUICK = aiohttp.ClientTimeout(total=REQUEST_SECONDS, sock_connect=_CONNECT_SECONDS)
 _SLOW = aiohttp.ClientTimeout(total=90, sock_connect=_CONNECT_SECONDS, sock_read=30)
@@ -96,17 +99,39 @@ class ApiClient(AbstractAsyncContextManager["ApiClient"]):
         return await self._read(call, path + _WRITE_QUERY, _QUICK, data, content_type, guard)
 
     async def pages(
-        self, kind: Kind[Any], namespace: str = "", labels: str = "", fields: str = ""
+        self,
+        kind: Kind[Any],
+        namespace: str = "",
+        labels: str = "",
+        fields: str = "",
+        on_retry: Callable[[ApiError], None] = lambda _: None,
     ) -> AsyncIterator[Page]:
-        """A consistent snapshot of a collection, still undecoded, one page at a time."""
+        """A consistent snapshot of a collection, still undecoded, one page at a time.
+
+        A page that is refused is asked for again, since a long list would otherwise seldom end.
+        """
         asked = {"limit": str(PAGE_SIZE), "labelSelector": labels, "fieldSelector": fields}
         query = {key: value for key, value in asked.items() if value}
         while True:
-            page = await self._page(kind, namespace, query)
+            page = await self._page_with_retries(kind, namespace, query, on_retry)
             query["continue"] = page.metadata.continue_token
             yield page
             if not query["continue"]:
                 return
+
+    async def unpaged(self, kind: Kind[Any]) -> AsyncIterator[Page]:
+        """As `pages`, by one request, which cannot expire. Only the last part has a version."""
+        call, splitter = _call("list", kind), ListSplitter()
+        response = await self._open(call, kind.path(), _SLOW, None, None, None)
+        try:
+            async for chunk in response.content.iter_any():
+                yield Page(ListMeta(""), splitter.feed(chunk))
+                await asyncio.sleep(0)
+        except _NETWORK_ERRORS as error:
+            raise self._network_error(call, error) from error
+        finally:
+            response.release()
+        yield Page(decode_page(call, bytes(splitter.envelope)).metadata)
 
     async def newest_version(self, kind: Kind[Any]) -> str:
         """A resource version at least as new as every completed write to the collection."""
@@ -136,6 +161,25 @@ class ApiClient(AbstractAsyncContextManager["ApiClient"]):
             raise self._network_error(call, error) from error
         finally:
             response.release()
+
+    async def _page_with_retries(
+        self,
+        kind: Kind[Any],
+        namespace: str,
+        query: Mapping[str, str],
+        on_retry: Callable[[ApiError], None],
+    ) -> Page:
+        backoff = Backoff()
+        for _ in range(_PAGE_RETRIES):
+            try:
+                return await self._page(kind, namespace, query)
+            except ApiError as error:
+                # Before the first page, no reply or a refused login is likely a misconfiguration.
+                if not error.transient or (error.status in (0, 401) and "continue" not in query):
+                    raise
+                on_retry(error)
+                await backoff.wait(error.retry_after)
+        return await self._page(kind, namespace, query)
 
     async def _page(self, kind: Kind[Any], namespace: str, query: Mapping[str, str]) -> Page:
         call = _call("list", kind)
@@ -232,7 +276,7 @@ class ApiClient(AbstractAsyncContextManager["ApiClient"]):
 def with_client(
     kubeconfig: Path | None, context: str | None, work: Callable[[ApiClient], Awaitable[R]]
 ) -> R:
-    """Run a one-shot command's `work`. It does not retry, so a failed call is an InputError."""
+    """Run a one-shot command's `work`. A call that fails for good is an InputError."""
 
     async def run() -> R:
         async with ApiClient(CredentialSource(kubeconfig, context)) as client:

@@ -5,14 +5,14 @@ import logging
 import math
 import random
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any, Generic, Protocol
 
 import msgspec
 
 from berth.kube.backoff import Backoff
 from berth.kube.client import ApiClient
-from berth.kube.decoding import DECODE_ERRORS, decode_event, decode_identity, garbled
+from berth.kube.decoding import DECODE_ERRORS, Page, decode_event, decode_identity, garbled
 from berth.kube.errors import (
     ApiError,
     ApiStatus,
@@ -32,6 +32,7 @@ SILENCE_SECONDS = 25.0
 _BRIEF_WATCH_SECONDS = 1.0
 _DISCOVERY_SECONDS = 2.0
 _HUNG_SECONDS = 300.0
+_SLOW_SYNC_SECONDS = 60.0
 _OBJECTS_PER_TURN = 64
 _SETTLE_SECONDS = 0.2
 _MOST_SETTLE_ROUNDS = 10
@@ -67,13 +68,19 @@ class Informer(Generic[T]):
         # A server that is starting can omit a kind from discovery, so only a 404 unsets this.
         self._served = not kind.optional
         self._listed_at = -math.inf
-        self._contact_at = self._active_at = time.monotonic()
+        self._lists_begun = self._objects_listed = 0
+        self._contact_at = self._active_at = self._behind_since = time.monotonic()
         self._backoff = Backoff()
         self._following: asyncio.Task[None] | None = None
 
     @property
     def seconds_since_contact(self) -> float:
         return time.monotonic() - self._contact_at
+
+    @property
+    def seconds_behind(self) -> float:
+        """Unlike `seconds_since_contact`, it grows while lists keep starting over."""
+        return 0.0 if self.fresh.is_set() else time.monotonic() - self._behind_since
 
     @property
     def alive(self) -> bool:
@@ -85,7 +92,9 @@ class Informer(Generic[T]):
         while True:
             self._following = asyncio.create_task(self._follow())
             try:
-                await asyncio.wait([self._following])
+                while not self._following.done():
+                    await asyncio.wait([self._following], timeout=_SLOW_SYNC_SECONDS / 4)
+                    self._warn_of_slow_sync()
             finally:
                 self._following.cancel()
             if not self._following.cancelled():
@@ -100,9 +109,20 @@ class Informer(Generic[T]):
                 self._following.cancel()
             asked = time.monotonic()
             while self._listed_at < asked and not self._absent:
-                self.fresh.clear()
+                self._fall_behind()
                 await self.fresh.wait()
         await self.fresh.wait()
+
+    def _warn_of_slow_sync(self) -> None:
+        if self._lists_begun and self.seconds_behind > _SLOW_SYNC_SECONDS:
+            log.warning(
+                "Still not synced with %s after %.0f s. Lists begun: %d. Objects in the last: %d.",
+                self.kind.plural,
+                self.seconds_behind,
+                self._lists_begun,
+                self._objects_listed,
+                extra={"topic": ("sync", self.kind)},
+            )
 
     async def _reaches_newest(self) -> bool:
         try:
@@ -129,7 +149,7 @@ class Informer(Generic[T]):
     async def _recover(self, error: ApiError) -> None:
         if isinstance(error, DeniedError) and not self.synced.is_set():
             raise InputError(str(error)) from error
-        self.fresh.clear()
+        self._fall_behind()
         vanished = self.kind.optional and isinstance(error, NotFoundError)
         self._served &= not vanished
         if vanished or isinstance(error, ExpiredError) or "Too large resource" in error.detail:
@@ -148,13 +168,28 @@ class Informer(Generic[T]):
         await asyncio.sleep(_DISCOVERY_SECONDS)
 
     async def _list(self) -> None:
-        self.fresh.clear()
+        self._fall_behind()
         self._absent = False
+        try:
+            await self._read_all(self._client.pages(self.kind, on_retry=self._note_retry))
+        except ExpiredError:
+            # More pages would likely outlast the server's history again.
+            log.warning("The list of %s has expired. Reading them in one go.", self.kind.plural)
+            await self._read_all(self._client.unpaged(self.kind))
+
+    def _note_retry(self, error: ApiError) -> None:
+        self._active_at = time.monotonic()
+        error.report(log)
+
+    async def _read_all(self, pages: AsyncIterator[Page]) -> None:
         began = time.monotonic()
         unseen = set(self._known)
-        async for page in self._client.pages(self.kind):
+        self._lists_begun += 1
+        self._objects_listed = 0
+        async for page in pages:
             self._touch()
             version = page.metadata.resource_version
+            self._objects_listed += len(page.items or ())
             for count, raw in enumerate(page.items or (), start=1):
                 unseen.discard(_key(self._deliver(raw)))
                 if count % _OBJECTS_PER_TURN == 0:
@@ -191,7 +226,7 @@ class Informer(Generic[T]):
                 if lasted or self._version != version:
                     self._backoff.reset()
         if not lasted and self._version == version:
-            self.fresh.clear()
+            self._fall_behind()
             await self._backoff.wait()
 
     async def _settle(self) -> None:
@@ -266,6 +301,11 @@ class Informer(Generic[T]):
             self._delete(key)
             if count % _OBJECTS_PER_TURN == 0:
                 await asyncio.sleep(0)
+
+    def _fall_behind(self) -> None:
+        if self.fresh.is_set():
+            self.fresh.clear()
+            self._behind_since, self._lists_begun = time.monotonic(), 0
 
     def _touch(self) -> None:
         self._contact_at = self._active_at = time.monotonic()

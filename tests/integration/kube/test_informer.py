@@ -93,15 +93,54 @@ async def test_a_relist_delivers_only_what_changed(api, proxy, follow, sink, in_
     assert sink.uids["replaced"] == replacement["metadata"]["uid"]
 
 
-async def test_a_list_whose_continuation_expires_starts_again(
-    api, proxy, follow, sink, monkeypatch
+def continues(request):
+    return "continue" in request.query
+
+
+@pytest.mark.parametrize("fault", [{"status": 429}, {"status": 503}, {"cut": True}], ids=str)
+async def test_only_the_refused_page_is_asked_for_again(
+    api, proxy, follow, sink, monkeypatch, fault
 ):
     monkeypatch.setattr(client_module, "PAGE_SIZE", 1)
-    api.create_all(pod(name) for name in "ab")
-    fault = proxy.inject("list", status=410, times=1, when=lambda r: "continue" in r.query)
+    api.create_all(pod(name) for name in "abc")
+    proxy.inject("list", times=2, when=continues, **fault)
     await follow()
-    assert fault.hits
-    assert sink.changes == [("update", "a"), ("update", "b")]
+    assert sorted(sink.uids) == list("abc")
+    assert [continues(each) for each in proxy.seen("list", "pods")] == [False, *[True] * 4]
+
+
+async def test_a_list_whose_continuation_expires_is_read_in_one_go(
+    api, proxy, client, background, sink, monkeypatch
+):
+    monkeypatch.setattr(client_module, "PAGE_SIZE", 1)
+    api.create_all(pod(name, annotations={"long": '}]\\"' * 30_000}) for name in "abc")
+    expiry = proxy.inject("list", status=410, hold=True, when=continues)
+    background((informer := Informer(client, PODS, sink)).run())
+    await until(lambda: expiry.hits)
+    assert list(sink.uids) == ["a"]
+    api.delete("Pod", "a")
+    proxy.inject("list", status=410, when=continues)
+    expiry.lift()
+    await until(informer.synced.is_set)
+    api.create(pod("d"))
+    await until(lambda: "d" in sink.uids)
+    assert sorted(sink.uids) == list("bcd")
+    assert [each.query for each in proxy.seen("list", "pods")[2:]] == [{}]
+
+
+async def test_a_list_that_keeps_starting_over_shows(
+    api, proxy, client, background, sink, monkeypatch, caplog
+):
+    monkeypatch.setattr(client_module, "PAGE_SIZE", 1)
+    monkeypatch.setattr(client_module, "_PAGE_RETRIES", 0)
+    monkeypatch.setattr(informer_module, "_SLOW_SYNC_SECONDS", 0.2)
+    api.create_all(pod(name) for name in "ab")
+    refusals = proxy.inject("list", status=429, when=continues)
+    background((informer := Informer(client, PODS, sink)).run())
+    await until(lambda: len(refusals.hits) > 1 and "Still not synced with pods" in caplog.text)
+    assert time.monotonic() - refusals.hits[0].at < informer.seconds_behind
+    refusals.lift()
+    await until(lambda: informer.seconds_behind == 0)
 
 
 async def test_a_silent_watch_is_replaced(api, proxy, follow, sink, monkeypatch):

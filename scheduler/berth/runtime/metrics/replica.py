@@ -53,3 +53,9 @@ class ReplicaCollector:
             ["api_version", "resource"],
             {key: each.seconds_since_contact for key, each in watches.items()},
         )
+        yield gauge(
+            "berth_watch_behind_seconds",
+            "How long the view of a resource has been known to be behind.",
+            ["api_version", "resource"],
+            {key: each.seconds_behind for key, each in watches.items()},
+        )
