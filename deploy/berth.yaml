@@ -171,7 +171,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: ["berth"]
-    verbs: [get, update]
+    verbs: [get, update, watch]
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

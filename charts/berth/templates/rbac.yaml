@@ -112,7 +112,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ quote $name }}]
-    verbs: [get, update]
+    verbs: [get, update, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -148,11 +148,11 @@ class ApiClient(AbstractAsyncContextManager["ApiClient"]):
 
     @asynccontextmanager
     async def watch(
-        self, kind: Kind[Any], query: Mapping[str, str], silence_seconds: float
+        self, kind: Kind[Any], query: Mapping[str, str], silence_seconds: float, namespace: str = ""
     ) -> AsyncIterator[AsyncIterator[bytes]]:
         """Open a watch and give its bytes as they come. Too long a silence is an error."""
         call = _call("watch", kind)
-        path = f"{kind.path()}?watch=true&{urlencode(query)}"
+        path = f"{kind.path(namespace)}?watch=true&{urlencode(query)}"
         limits = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=silence_seconds)
         response = await self._open(call, path, limits, None, None, None)
         try:

@@ -36,6 +36,8 @@ _SLOW_SYNC_SECONDS = 60.0
 _OBJECTS_PER_TURN = 64
 _SETTLE_SECONDS = 0.2
 _MOST_SETTLE_ROUNDS = 10
+_STUCK_SECONDS = 1.0
+_POLL_SECONDS = 0.005
 
 
 class Sink(Protocol):
@@ -58,6 +60,8 @@ class Informer(Generic[T]):
         """Set once the first list has been delivered and a watch has opened."""
         self.fresh = asyncio.Event()
         """Clear while the sink's view is known to be behind."""
+        self.newest_change = 0
+        """The highest version delivered. Unlike a list's or a bookmark's, every watch meets it."""
         self._client = client
         self._sink = sink
         self._decode = msgspec.json.Decoder(kind.wire_type).decode
@@ -101,9 +105,12 @@ class Informer(Generic[T]):
                 self._following.result()
             self._version = ""
 
-    async def catch_up(self, since: float) -> None:
-        """Return when every write completed before the monotonic time `since` is delivered."""
-        if self._listed_at < since and not self._absent and not await self._reaches_newest():
+    async def catch_up(self, since: float, enough: int | None = None) -> None:
+        """Return when every write completed before the monotonic time `since` is delivered.
+
+        Given the version `enough`, the writes up to that one will do.
+        """
+        if self._listed_at < since and not self._absent and not await self._reaches(enough, since):
             # A silent watch may be idle or stuck, so list again to be sure.
             if self._following is not None:
                 self._following.cancel()
@@ -123,6 +130,21 @@ class Informer(Generic[T]):
                 self._objects_listed,
                 extra={"topic": ("sync", self.kind)},
             )
+
+    async def _reaches(self, wanted: int | None, since: float) -> bool:
+        """Wait for as long as the watch moves on, or a list is under way."""
+        if wanted is None:
+            return await self._reaches_newest()
+        version, moved_at = self._version, time.monotonic()
+        while not (version.isdecimal() and int(version) >= wanted):
+            if self._listed_at >= since or self._absent:
+                break
+            if time.monotonic() - moved_at > _STUCK_SECONDS:
+                return False
+            await asyncio.sleep(_POLL_SECONDS)
+            if self._version != version or not version:
+                version, moved_at = self._version, time.monotonic()
+        return True
 
     async def _reaches_newest(self) -> bool:
         try:
@@ -251,6 +273,7 @@ class Informer(Generic[T]):
             else:
                 meta = decode_identity(event.object)
                 if event.type == "DELETED":
+                    self._note_change(meta)
                     self._delete(_key(meta))
         except DECODE_ERRORS as error:
             self._version = ""
@@ -288,7 +311,12 @@ class Informer(Generic[T]):
         if known is not None and known[0] != meta.uid:
             self._delete(key)
         self._known[key] = state
+        self._note_change(meta)
         return True
+
+    def _note_change(self, meta: ObjectMeta) -> None:
+        if meta.resource_version.isdecimal():
+            self.newest_change = max(self.newest_change, int(meta.resource_version))
 
     def _delete(self, key: str) -> None:
         if (known := self._known.pop(key, None)) is not None:

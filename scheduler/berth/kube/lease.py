@@ -16,9 +16,12 @@ from typing import Any
 import msgspec
 
 from berth.framework.settings import LeaderElectionSettings
+from berth.kube.backoff import Backoff
 from berth.kube.client import ApiClient, Observer
 from berth.kube.credentials import CredentialSource
 from berth.kube.errors import ApiError, ConflictError, DeniedError, NotFoundError
+from berth.kube.handover import ANNOTATION, Versions, decode_handover, encode_handover
+from berth.kube.informer import SILENCE_SECONDS, WATCH_SECONDS
 from berth.kube.times import micro_time
 from berth.model.meta import ApiObject, InputError, Kind, Wire
 
@@ -62,6 +65,8 @@ class Elector:
         """Done when the thread ends; it holds an InputError if the first attempts were denied."""
         self.vacant_since = math.inf
         """The monotonic time since which no other replica can have led."""
+        self.handover: Versions = {}
+        """What the last leader said as it released the Lease. It changes before `vacant_since`."""
         self._source = source
         self._settings = settings
         self._namespace = settings.lease_namespace or source.current().own_namespace
@@ -75,6 +80,7 @@ class Elector:
         self._seen_at = 0.0
         self._starting = True
         self._stopping = False
+        self._parting: tuple[int, Versions | None] = (0, None)
         self._nudge: Callable[[], object] = lambda: None
         for future in (self.looked, self.finished):
             future.set_running_or_notify_cancel()
@@ -92,8 +98,12 @@ class Elector:
         with suppress(RuntimeError):  # The thread's loop has closed.
             self._nudge()
 
-    def stop(self) -> None:
-        """End the term at once. `finished` is done when the Lease has been released."""
+    def stop(self, handover: Versions | None = None, term: int = 0) -> None:
+        """End the term at once. `finished` is done when the Lease has been released.
+
+        The successor gets `handover`, provided that `term` was this replica's last.
+        """
+        self._parting = (term, handover)
         self._stopping = True
         self.try_now()
 
@@ -113,14 +123,40 @@ class Elector:
         loop, nudged = asyncio.get_running_loop(), asyncio.Event()
         self._nudge = lambda: loop.call_soon_threadsafe(nudged.set)
         async with ApiClient(self._source, self._observer) as client:
+            watching = asyncio.create_task(self._watch(client, nudged))
             while not self._stopping:
                 nudged.clear()
                 pause = await self._round(client)
                 self._announce(on_change)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(nudged.wait(), pause)
+            watching.cancel()
             self._announce(on_change)
             await self._release(client)
+
+    async def _watch(self, client: ApiClient, nudged: asyncio.Event) -> None:
+        """Have a standby read the Lease as soon as it changes. Polling goes on regardless."""
+        query = {
+            "fieldSelector": f"metadata.name={self._settings.lease_name}",
+            "resourceVersion": "0",
+            "timeoutSeconds": str(WATCH_SECONDS),
+        }
+        backoff = Backoff()
+        while True:
+            began, retry_after = time.monotonic(), 0.0
+            try:
+                async with client.watch(LEASE, query, SILENCE_SECONDS, self._namespace) as chunks:
+                    async for _ in chunks:
+                        if not self.term():
+                            nudged.set()
+            except ApiError as error:
+                if error.status == 403:
+                    log.info("Only polling the Lease, so a takeover is slower. %s", error)
+                    return
+                retry_after = error.retry_after
+            if time.monotonic() - began > WATCH_SECONDS / 2:
+                backoff.reset()
+            await backoff.wait(retry_after)
 
     def _announce(self, on_change: Callable[[], object]) -> None:
         """Tell of a change of term, and look again when the term is due to lapse."""
@@ -185,22 +221,29 @@ class Elector:
             lease = await client.get(LEASE, self._namespace, self._settings.lease_name)
         except NotFoundError:
             # The holder may not know that the Lease was deleted, so honour the last one seen.
+            self.handover = {}
             if self._seen is not None:
                 self.vacant_since = math.inf  # Another replica may have led since the last read.
             if not self._held_by_another():
                 self.vacant_since = min(self.vacant_since, time.monotonic())
             return None
+        meta = lease.metadata
+        annotations = dict(meta.annotations)
+        parting_words = annotations.pop(ANNOTATION, "")
         if self._seen is None or lease.spec != self._seen.spec:
             self._seen_at = time.monotonic()
             if lease.spec.holder_identity != self.identity:
                 self._term = (self._term[0], -math.inf)
-                self.vacant_since = math.inf if lease.spec.holder_identity else self._seen_at
+                held = lease.spec.holder_identity
+                self.handover = (
+                    {} if held else decode_handover(parting_words, lease.spec.renew_time)
+                )
+                self.vacant_since = math.inf if held else self._seen_at
         self._seen = lease
-        meta = lease.metadata
         return {
             "resourceVersion": meta.resource_version,
             "labels": meta.labels,
-            "annotations": meta.annotations,
+            "annotations": annotations,
             "ownerReferences": meta.owner_references,
         }
 
@@ -238,6 +281,9 @@ class Elector:
                 if metadata and self._seen and self._seen.spec.holder_identity == self.identity:
                     now = micro_time(time.time())
                     vacant = _LeaseSpec("", 1, now, now, self._seen.spec.lease_transitions)
+                    term, handover = self._parting
+                    if handover and term == self._term[0]:
+                        metadata["annotations"][ANNOTATION] = encode_handover(handover, now)
                     await self._write(client, metadata, vacant)
                     log.info("Released the Lease")
         except (ApiError, TimeoutError) as error:

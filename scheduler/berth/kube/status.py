@@ -47,6 +47,10 @@ class StatusWriter:
         if seen is None or (len(version), version) > (len(seen.version), seen.version):
             self._seen[pod.metadata.uid] = _summarise(pod)
 
+    def is_pending(self, uid: str) -> bool:
+        """As far as the watch has told."""
+        return uid in self._seen
+
     def forget(self, uid: str) -> None:
         """The pod is bound or gone."""
         self._seen.pop(uid, None)

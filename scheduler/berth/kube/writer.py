@@ -4,11 +4,13 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import nullcontext
 from enum import IntEnum
 from typing import Any
 
 from berth.kube.client import ApiClient
 from berth.kube.errors import NotLeadingError
+from berth.kube.handover import OwnWrites
 from berth.model.meta import Kind
 
 MOST_IN_FLIGHT = 32
@@ -36,6 +38,9 @@ class Writer:
     ) -> None:
         self.client = client
         self.term = term
+        self.written = OwnWrites()
+        """Without events, or bindings, whose replies have no version."""
+        self.events_need_term = True
         self._free = MOST_IN_FLIGHT
         self._bucket = _TokenBucket(qps, burst) if qps > 0 else None
         self._waiting: tuple[deque[asyncio.Future[None]], ...] = tuple(deque() for _ in Rank)
@@ -65,7 +70,8 @@ class Writer:
         """Wait for a place, then write. Raises NotLeadingError if `term` is over by then."""
 
         def check() -> None:
-            self.require(term)
+            if rank is not Rank.EVENT or self.events_need_term:
+                self.require(term)
             if guard is not None:
                 guard()
 
@@ -73,12 +79,18 @@ class Writer:
             self._free -= 1
         else:
             await self._wait_for_place(rank)
+        noted = rank is not Rank.EVENT and subresource != "binding"
+        vital = noted and rank is Rank.BINDING
         try:
-            return await self.client.write(
-                verb, kind, namespace, name, body, subresource=subresource, guard=check
-            )
+            with self.written.doubting_failures(kind) if vital else nullcontext():
+                reply = await self.client.write(
+                    verb, kind, namespace, name, body, subresource=subresource, guard=check
+                )
         finally:
             self._release()
+        if noted:
+            self.written.note(kind, reply)
+        return reply
 
     async def _wait_for_place(self, rank: Rank) -> None:
         place = asyncio.get_running_loop().create_future()

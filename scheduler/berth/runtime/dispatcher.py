@@ -118,6 +118,7 @@ class Dispatcher:
     async def _bind(self, order: Bind, binding: Binding) -> None:
         if bound := await binding.run():
             pod, node = order.pod, order.node_name
+            self.informers.expect_binding(pod.uid)
             log.info("Bound %s to %s", pod.key, node, extra={"pod": pod.key, "node": node})
             note = f"Successfully assigned {pod.key} to {node}"
             self.events.record(pod.scheduler_name, SCHEDULED, pod, note)

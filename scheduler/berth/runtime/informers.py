@@ -6,6 +6,7 @@ from typing import Any
 from berth.engine.scheduler import Scheduler
 from berth.kube.client import ApiClient
 from berth.kube.events import EventRecorder
+from berth.kube.handover import OwnWrites, Versions
 from berth.kube.informer import Informer
 from berth.kube.status import StatusWriter
 from berth.model.kinds import NODES, PODS
@@ -24,6 +25,7 @@ class Informers:
         self._status = status
         self._events = events
         self._changed = asyncio.Event()
+        self._unseen_bindings: set[str] = set()
         self._pods_fresh, self._nodes_fresh = self.by_kind[PODS].fresh, self.by_kind[NODES].fresh
 
     @property
@@ -44,8 +46,29 @@ class Informers:
             await self._pods_fresh.wait()
             await self._nodes_fresh.wait()
 
-    async def catch_up(self, since: float) -> None:
-        await asyncio.gather(*(informer.catch_up(since) for informer in self.by_kind.values()))
+    async def catch_up(self, since: float, handover: Versions | None = None) -> None:
+        enough, informers = (handover or {}).get, self.by_kind.values()
+        await asyncio.gather(
+            *(each.catch_up(since, enough(each.kind.path())) for each in informers)
+        )
+
+    def expect_binding(self, uid: str) -> None:
+        """The pod has been bound. Only the watch can tell at which version."""
+        if self._status.is_pending(uid):
+            self._unseen_bindings.add(uid)
+
+    async def until_bindings_are_seen(self) -> None:
+        while self._unseen_bindings:
+            await self.next_change()
+
+    def handover(self, written: OwnWrites) -> Versions:
+        """It includes what was only seen, which covers the writes of earlier leaders."""
+        return {
+            kind.path(): max(newest, informer.newest_change)
+            for kind, informer in self.by_kind.items()
+            if (newest := written.newest(kind)) is not None
+            and not (kind is PODS and self._unseen_bindings)
+        }
 
     async def next_change(self) -> None:
         await self._changed.wait()
@@ -70,9 +93,11 @@ class Informers:
         self._scheduler.handlers.remove(kind, meta.uid)
 
     def unreadable(self, kind: Kind[Any], meta: ObjectMeta, raw: bytes, error: Exception) -> None:
+        self._unseen_bindings.discard(meta.uid)
         self.announce()
         self._scheduler.handlers.unreadable(kind, raw, str(error))
 
     def _forget(self, uid: str) -> None:
+        self._unseen_bindings.discard(uid)
         self._status.forget(uid)
         self._events.forget(uid)

@@ -7,6 +7,7 @@ import time
 from typing import Protocol
 
 from berth.engine.scheduler import Scheduler
+from berth.kube.handover import Versions
 from berth.runtime.dispatcher import Dispatcher
 
 log = logging.getLogger(__name__)
@@ -17,6 +18,7 @@ _SATURATED_SECONDS = 0.04
 
 class Leadership(Protocol):
     vacant_since: float
+    handover: Versions
 
     def term(self) -> int: ...
 
@@ -24,7 +26,9 @@ class Leadership(Protocol):
 class SoleReplica:
     """Leadership without a Lease."""
 
-    vacant_since = -math.inf
+    def __init__(self) -> None:
+        self.vacant_since = -math.inf
+        self.handover: Versions = {}
 
     def term(self) -> int:
         return 1
@@ -40,6 +44,11 @@ class SchedulingLoop:
         self._leadership = leadership
         self._term = 0
         self._caught_up_to = math.inf
+
+    @property
+    def term(self) -> int:
+        """The last term for which it has caught up with the cluster, or 0 on standing by."""
+        return self._term
 
     async def run(self) -> None:
         """Call it once every informer has synced."""
@@ -96,7 +105,7 @@ class SchedulingLoop:
             self._term = term
             return
         if (since := self._leadership.vacant_since) != self._caught_up_to:
-            await self._informers.catch_up(since)
+            await self._informers.catch_up(since, self._leadership.handover)
             self._caught_up_to = since
         # Unsent status updates were dropped with the last term, so report on these pods again.
         self._scheduler.take_over()

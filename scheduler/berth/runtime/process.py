@@ -40,6 +40,8 @@ log = logging.getLogger(__name__)
 
 _FINISH_SECONDS = REQUEST_SECONDS + 2
 _FLUSH_SECONDS = 1.0
+_STATUS_SECONDS = 0.2
+_CONFIRM_SECONDS = 2.0
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _STATUS_RULES: dict[Kind[Any], StatusRule] = {
     POD_GROUPS: pod_group_status,
@@ -194,14 +196,26 @@ class _SchedulerProcess:
             self._supervise(StatusController(kind, rule, self._scheduler, self._writer).run())
 
     async def _shut_down(self) -> None:
+        self._dispatcher.dispatch(self._writer.term())
         settled = await self._dispatcher.finish(_FINISH_SECONDS)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._dispatcher.flush(), _FLUSH_SECONDS)
+        # They bear on no decision, so the successor need not wait for them.
+        self._writer.events_need_term = False
         if not settled:
             log.warning("Some writes may still land, so the Lease is left to expire")
         elif self._elector is not None and self._contending is not None:
-            self._elector.stop()
+            await self._hand_over(self._elector)
             await asyncio.wait([self._contending], timeout=RELEASE_SECONDS)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._dispatcher.flush(), _FLUSH_SECONDS)
         for part in self._parts:
             part.cancel()
         await asyncio.gather(*self._parts, return_exceptions=True)
+
+    async def _hand_over(self, elector: Elector) -> None:
+        if elector.term():
+            await asyncio.gather(
+                asyncio.wait_for(self._dispatcher.status.backlog.idle.wait(), _STATUS_SECONDS),
+                asyncio.wait_for(self._informers.until_bindings_are_seen(), _CONFIRM_SECONDS),
+                return_exceptions=True,
+            )
+        elector.stop(self._informers.handover(self._writer.written), self._loop.term)

@@ -121,3 +121,45 @@ def test_a_lapse_is_logged_though_the_next_renewal_succeeds(contend, caplog):
     wait_for(lambda: caplog.text.count("Took the Lease") > 1, "a new term")
     changes = [text.split()[0] for text in caplog.messages if text.startswith(("Took", "Lost"))]
     assert changes[:3] == ["Took", "Lost", "Took"]
+
+
+VERSIONS = {"/api/v1/pods": 7}
+
+
+def test_a_handover_reaches_a_standby_that_may_not_watch(api, proxy, contend):
+    first = contend(PATIENT)
+    term = wait_for(first.term, "a leader")
+    refusal = proxy.inject("watch", "leases", status=403)
+    second = contend(PATIENT, proxy.kubeconfig)
+    wait_for(lambda: refusal.hits, "the watch")
+    first.stop(VERSIONS, term)
+    wait_for(second.term, "the standby to lead")
+    assert second.handover == VERSIONS
+    assert "annotations" not in lease(api)["metadata"]
+
+
+def annotated(text):
+    return {"metadata": {"annotations": {"berth.scheduler/handover": text}}}
+
+
+SPOILERS = {
+    "released again by a program that keeps annotations": lambda _: {
+        "spec": {"renewTime": "2030-01-01T00:00:00.000000Z"}
+    },
+    "taken by a leader that crashed": lambda _: {"spec": {"holderIdentity": "crashed"}},
+    "a later format": lambda text: annotated(text.replace('"format":1', '"format":2')),
+    "garbled": lambda text: annotated(text[:-1]),
+    "absent": lambda _: annotated(None),
+}
+
+
+@pytest.mark.parametrize("spoil", SPOILERS.values(), ids=SPOILERS)
+def test_a_handover_that_may_not_hold_is_ignored(api, contend, spoil):
+    first = contend(PATIENT)
+    first.stop(VERSIONS, wait_for(first.term, "a leader"))
+    first.finished.result(timeout=60)
+    [text] = lease(api)["metadata"]["annotations"].values()
+    api.patch("Lease", "berth", spoil(text), "kube-system")
+    second = contend(PATIENT)
+    wait_for(second.term, "the next leader")
+    assert second.handover == {}

@@ -8,8 +8,8 @@ from berth.kube import pods
 from berth.kube.errors import ApiError, NotLeadingError
 from berth.kube.events import FAILED_SCHEDULING, PREEMPTED, EventRecorder
 from berth.kube.status import StatusWriter
-from berth.kube.writer import Writer
-from berth.model.kinds import PODS
+from berth.kube.writer import Rank, Writer
+from berth.model.kinds import NODES, PODS
 from tests.support.manifests import pod
 from tests.support.waiting import wait_for
 
@@ -176,3 +176,19 @@ async def test_a_term_that_ends_while_connecting_stops_the_write(api, proxy, wri
     with pytest.raises(NotLeadingError):
         await bind(writer, create(api))
     assert not proxy.requests
+
+
+async def test_a_write_with_no_reply_leaves_its_kind_in_doubt(api, proxy, writer):
+    async def label(value):
+        changes = {"metadata": {"labels": {"a": value}}}
+        await writer.send(Rank.BINDING, 1, "patch", PODS, "default", "p", changes)
+
+    api.create(pod("p"))
+    await label("1")
+    with pytest.raises(ApiError, match="422"):
+        await label("not valid")
+    assert writer.written.newest(PODS) == int(api.get("Pod", "p")["metadata"]["resourceVersion"])
+    proxy.inject("patch", drop_reply=True)
+    with pytest.raises(ApiError, match="no complete reply"):
+        await label("2")
+    assert (writer.written.newest(PODS), writer.written.newest(NODES)) == (None, 0)

@@ -4,9 +4,11 @@ import os
 import signal
 from contextlib import suppress
 
+import pytest
+
 from berth.kube.writer import MOST_IN_FLIGHT
 from berth.sandbox.api import SandboxApiError
-from tests.support.manifests import node, pod
+from tests.support.manifests import manifest, node, pod
 from tests.support.outcomes import node_of, wait_for_event, wait_until_bound, wait_until_refused
 from tests.support.waiting import wait_for
 
@@ -52,6 +54,78 @@ def test_sigterm_finishes_bindings_and_the_next_leader_catches_up(api, proxy, st
     api.create(pod("third"))
     wait_for_event(api, "third", "Scheduled")
     assert [request.name for request in proxy.seen("create", "pods/binding")] == ["first", "third"]
+
+
+def lists(proxy):
+    """Not those of Kopf's controllers, which do not page."""
+    return [
+        each.resource for each in proxy.requests if each.verb == "list" and "limit" in each.query
+    ]
+
+
+def test_a_standby_takes_over_at_once_and_without_listing(api, proxy, start_berth):
+    api.create(node("n1", cpu=2))
+    # The standby would not poll within the test's lifetime.
+    election = {"leaseDuration": "3h", "renewDeadline": "2h", "retryPeriod": "1h"}
+    options = {
+        "elect": True,
+        "config": {"leaderElection": election},
+        "kubeconfig": proxy.kubeconfig,
+    }
+    leader = start_berth(**options)
+    leader.wait_for_log(LEADING)
+    standby = start_berth(**options)
+    proxy.inject("create", "events", hold=True)
+    api.create(pod("first", cpu=1))
+    wait_until_bound(api, "first")
+    listed = lists(proxy)
+
+    assert leader.terminate() == 0
+    standby.wait_for_log(LEADING)
+    api.create(pod("second", cpu=1))
+    wait_until_bound(api, "second")
+    assert lists(proxy) == listed
+
+
+@pytest.mark.parametrize("idle_leader_between", [False, True])
+def test_a_standby_that_missed_a_binding_does_not_go_by_its_view(
+    api, proxy, start_berth, idle_leader_between
+):
+    api.create(node("n1", cpu=1))
+    options = {"elect": True, "config": {"leaderElection": PATIENT}}
+    leader = start_berth(**options)
+    leader.wait_for_log(LEADING)
+    standby = start_berth(kubeconfig=proxy.kubeconfig, **options)
+    proxy.silence_watches("pods")
+    api.create(pod("first", cpu=1))
+    wait_until_bound(api, "first")
+    if idle_leader_between:
+        kept_out = proxy.inject("update", "leases", status=409)
+        leader.terminate()
+        leader = start_berth(**options)
+        leader.wait_for_log(LEADING)
+        kept_out.lift()
+    listed = len(lists(proxy))
+
+    assert leader.terminate() == 0
+    standby.wait_for_log(LEADING)
+    assert lists(proxy)[listed:] == ["pods"]
+    api.create(pod("second", cpu=1))
+    wait_until_refused(api, "second", "Insufficient cpu")
+
+
+def test_a_leader_that_never_caught_up_hands_nothing_over(api, proxy, start_berth):
+    spec = {"holderIdentity": "another", "leaseDurationSeconds": 600}
+    api.create(
+        manifest("coordination.k8s.io/v1", "Lease", "berth", namespace="kube-system", spec=spec)
+    )
+    berth = start_berth(elect=True, kubeconfig=proxy.kubeconfig, config={"leaderElection": PATIENT})
+    catching_up = proxy.inject("list", "pods", hold=True, when=lambda r: "limit" in r.query)
+    api.patch("Lease", "berth", {"spec": {"holderIdentity": ""}}, "kube-system")
+    wait_for(lambda: catching_up.hits, "the new leader to list")
+    assert berth.terminate() == 0
+    assert not lease(api)["holderIdentity"]
+    assert "annotations" not in api.get("Lease", "berth", "kube-system")["metadata"]
 
 
 def test_a_frozen_leader_drops_what_it_had_queued(api, proxy, start_berth):

@@ -19,6 +19,7 @@ class SlowClient:
         self.peak = max(self.peak, self.in_flight)
         await asyncio.sleep(0)
         self.in_flight -= 1
+        return b"{}"
 
 
 def send_all(writer, ranks):

@@ -1,0 +1,97 @@
+"""Times the standby's first binding after its leader gets SIGTERM, with default Lease settings.
+
+Run it with `python -m benchmarks.takeover`. docs/reliability.md gives the method.
+"""
+
+import argparse
+import os
+import re
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from itertools import count
+from statistics import median
+
+from benchmarks.arena import progress
+from benchmarks.latency import wait_until_quiet
+from benchmarks.workloads import each_node
+from tests.support.berth_process import Berth
+from tests.support.control_plane import ControlPlane
+from tests.support.manifests import pod
+from tests.support.waiting import wait_for
+
+_SECONDS_BETWEEN_PODS = 0.02
+_PODS_A_NODE = 30
+_PATIENCE_SECONDS = 600
+
+
+@contextmanager
+def arriving(api, prefix):
+    done = threading.Event()
+
+    def create():
+        for index in count():
+            api.create(pod(f"{prefix}-{index}", cpu="1m"))
+            if done.wait(_SECONDS_BETWEEN_PODS):
+                return
+
+    thread = threading.Thread(target=create)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def first_binding(berth, prefix):
+    """Its Unix time, from the log."""
+    line = re.compile(rf"(\S+) INFO +Bound default/{prefix}-")
+    found = wait_for(lambda: line.search(berth.output), "a binding", _PATIENCE_SECONDS)
+    return datetime.fromisoformat(found[1]).timestamp()
+
+
+def takeovers(plane, samples):
+    with ExitStack() as running:
+
+        def start():
+            berth = running.enter_context(Berth(plane.directory, plane.kubeconfig))
+            wait_for(lambda: berth.get("/readyz")[0] == 200, "a replica", _PATIENCE_SECONDS)
+            wait_until_quiet(berth.pid)
+            return berth
+
+        leader = start()
+        for prefix in (f"round{number}" for number in range(samples)):
+            standby = start()
+            with arriving(plane.api, prefix):
+                first_binding(leader, prefix)
+                time.sleep(1)
+                signalled = time.time()
+                leader.terminate()
+                yield first_binding(standby, prefix) - signalled
+            leader = standby
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pods", type=int, default=30_000, help="already bound")
+    parser.add_argument("--samples", type=int, default=5)
+    options = parser.parse_args()
+    nodes = list(each_node(options.pods // _PODS_A_NODE + 20))
+    names = [each["metadata"]["name"] for each in nodes]
+    with ControlPlane() as plane:
+        progress("Creating the cluster")
+        plane.api.create_all(nodes)
+        plane.api.create_all(
+            pod(f"old-{i}", cpu="1m", nodeName=names[i % len(names)]) for i in range(options.pods)
+        )
+        times = list(takeovers(plane, options.samples))
+    print(
+        f"{options.pods:,} pods: median {median(times):.2f} s "
+        f"({min(times):.2f} to {max(times):.2f}), at a load average of {os.getloadavg()[0]:.1f}"
+    )
+
+
+if __name__ == "__main__":
+    main()
