@@ -38,6 +38,9 @@ class Binding:
     ) -> None:
         self.committed = False
         """True once the pod's binding may have been sent. Until then it is safe to cancel."""
+        self.uid = order.pod.uid
+        self.preparing = True
+        """Until the pod's preBind, and its gang's, have ended."""
         self.seconds: dict[str, float] = {}
         """Spent at each extension point, waiting included."""
         self._order = order
@@ -53,6 +56,7 @@ class Binding:
             for plugin in self._order.profile.at["preBind"]:
                 await self._call("preBind", plugin)
             await self._until_gang_is_ready()
+            self.preparing = False
             await self._bind_by_plugin()
         except _OutdatedError:
             log.debug("Not binding %s after all: the cluster has changed", pod.key)

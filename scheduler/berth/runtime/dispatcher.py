@@ -23,6 +23,7 @@ from berth.runtime.binding import Binding
 from berth.runtime.controllers.kubelet_rejections import KubeletRejection
 from berth.runtime.informers import Informers
 from berth.runtime.metrics import Metrics
+from berth.runtime.nominations import WaitNominator
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,9 @@ class Dispatcher:
 
     async def run(self) -> None:
         """Send status and events until cancelled. Re-raises a crash in a binding or eviction."""
-        await asyncio.gather(self.status.backlog.run(), self.events.backlog.run(), self._crash)
+        nominator = WaitNominator(self._scheduler, self.status, self._writer.term, self._preparing)
+        backlogs = (self.status.backlog.run(), self.events.backlog.run())
+        await asyncio.gather(*backlogs, nominator.run(), self._crash)
 
     def dispatch(self, term: int) -> list[Instruction]:
         """Start on all that the engine has asked for in this term of leadership, and return it."""
@@ -103,6 +106,9 @@ class Dispatcher:
         self.dispatch(self._writer.term())
         await self.status.backlog.idle.wait()
         await self.events.backlog.idle.wait()
+
+    def _preparing(self) -> set[str]:
+        return {each.uid for each in self._tasks.values() if each and each.preparing}
 
     def _spawn(self, work: Coroutine[None, None, None], binding: Binding | None) -> None:
         task = asyncio.create_task(work)

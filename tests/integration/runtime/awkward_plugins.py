@@ -2,7 +2,7 @@
 
 import time
 
-from berth import Plugin, Rejection
+from berth import Plugin, Rejection, Wait
 from berth.model.kinds import NAMESPACES, PODS
 from berth.runtime import health
 
@@ -18,6 +18,9 @@ class Awkward(Plugin):
 
     def filter(self, pod, nodes):
         yield Rejection("node(s) were closed", nodes.matching({"closed": "yes"}))
+
+    def permit(self, pod, node_name):
+        return Wait(600) if "unpermitted" in pod.labels else None
 
     async def pre_bind(self, pod, node_name, api):
         if "raise" in pod.labels:

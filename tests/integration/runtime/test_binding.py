@@ -1,6 +1,6 @@
 """The time between choosing a node and the pod being bound to it."""
 
-from tests.support.manifests import namespace, node, pod
+from tests.support.manifests import namespace, node, pod, priority_class
 from tests.support.outcomes import (
     condition_of,
     events_of,
@@ -16,6 +16,59 @@ AWKWARD = "tests.integration.runtime.awkward_plugins"
 
 def wait_for_mark(api, name, stage):
     wait_for(lambda: stage in api.get("Pod", name)["metadata"].get("annotations", {}), stage)
+
+
+def wait_for_nomination(api, name, node_name):
+    def nominated():
+        return api.get("Pod", name)["status"].get("nominatedNodeName") == node_name
+
+    wait_for(nominated, f"{name} to be nominated to {node_name}")
+
+
+def test_only_a_pod_that_waits_for_a_plugin_is_nominated(api, proxy, start_berth):
+    api.create(node("n1", labels={"first": "yes"}))
+    start_berth(f"--plugin={AWKWARD}", kubeconfig=proxy.kubeconfig)
+    slow_server = proxy.inject("create", "pods/binding", name="quick", hold=True)
+    api.create(pod("quick"))
+    wait_for(lambda: slow_server.hits, "the binding")
+    api.create(pod("permit", labels={"unpermitted": "yes"}))
+    api.create(pod("pre-bind", labels={"await-namespace": "moved"}))
+    for name in ("permit", "pre-bind"):
+        wait_for_nomination(api, name, "n1")
+    slow_server.lift()
+    wait_until_bound(api, "quick")
+    assert {each.name for each in proxy.seen("patch", "pods/status")} == {"permit", "pre-bind"}
+
+    # It is turned back and placed again, with no report of a failure in between.
+    proxy.inject("create", "pods/binding", name="pre-bind", hold=True)
+    api.create(node("n2"))
+    api.patch("Node", "n1", {"metadata": {"labels": {"closed": "yes"}}})
+    api.create(pod("witness", nodeSelector={"first": "yes"}))
+    wait_until_refused(api, "witness", "were closed")
+    api.create(namespace("moved"))
+    wait_for_nomination(api, "pre-bind", None)
+    assert not condition_of(api, "pre-bind")
+
+
+def test_after_a_restart_such_a_nomination_is_only_a_preference(api, start_berth):
+    names = ("kept", "cordoned", "outranked")
+    api.create(priority_class("high", 100))
+    api.create_all(node(name, cpu=1, labels={name: "yes"}) for name in names)
+    berth = start_berth(f"--plugin={AWKWARD}")
+    for name in names:
+        api.create(pod(name, cpu=1, labels={"unpermitted": "yes"}, nodeSelector={name: "yes"}))
+    for name in names:
+        wait_for_nomination(api, name, name)
+    berth.stop()
+
+    api.patch("Node", "cordoned", {"spec": {"unschedulable": True}})
+    api.create(pod("urgent", cpu=1, priorityClassName="high", nodeSelector={"outranked": "yes"}))
+    api.create(node("roomy", cpu=64, labels={"kept": "yes", "cordoned": "yes"}))
+    start_berth()
+    placed = {name: wait_until_bound(api, name) for name in ("kept", "cordoned", "urgent")}
+    assert placed == {"kept": "kept", "cordoned": "roomy", "urgent": "outranked"}
+    wait_until_refused(api, "outranked")
+    wait_for_nomination(api, "outranked", None)
 
 
 def test_a_users_filter_runs_again_after_a_slow_pre_bind(api, start_berth):
