@@ -6,8 +6,10 @@ Run it with `python -m benchmarks.takeover`. docs/reliability.md gives the metho
 import argparse
 import os
 import re
+import signal
 import threading
 import time
+from collections import defaultdict
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from itertools import count
@@ -52,6 +54,27 @@ def first_binding(berth, prefix):
     return datetime.fromisoformat(found[1]).timestamp()
 
 
+def terminate(leader):
+    signalled = time.time()
+    leader.send(signal.SIGTERM)
+    leader.wait_for_log("Stopping")
+    return signalled
+
+
+def while_quiet(api, leader, standby, prefix):
+    signalled = terminate(leader)
+    api.create(pod(f"{prefix}-0", cpu="1m"))
+    return first_binding(standby, prefix) - signalled
+
+
+def while_pods_arrive(api, leader, standby, prefix):
+    with arriving(api, prefix):
+        first_binding(leader, prefix)
+        time.sleep(1)
+        signalled = terminate(leader)
+        return first_binding(standby, prefix) - signalled
+
+
 def takeovers(plane, samples):
     with ExitStack() as running:
 
@@ -62,21 +85,17 @@ def takeovers(plane, samples):
             return berth
 
         leader = start()
-        for prefix in (f"round{number}" for number in range(samples)):
+        for number, case in enumerate([while_quiet, while_pods_arrive] * samples):
             standby = start()
-            with arriving(plane.api, prefix):
-                first_binding(leader, prefix)
-                time.sleep(1)
-                signalled = time.time()
-                leader.terminate()
-                yield first_binding(standby, prefix) - signalled
+            yield case.__name__, case(plane.api, leader, standby, f"round{number}")
+            leader.exit_status()
             leader = standby
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pods", type=int, default=30_000, help="already bound")
-    parser.add_argument("--samples", type=int, default=5)
+    parser.add_argument("--samples", type=int, default=3)
     options = parser.parse_args()
     nodes = list(each_node(options.pods // _PODS_A_NODE + 20))
     names = [each["metadata"]["name"] for each in nodes]
@@ -86,11 +105,12 @@ def main():
         plane.api.create_all(
             pod(f"old-{i}", cpu="1m", nodeName=names[i % len(names)]) for i in range(options.pods)
         )
-        times = list(takeovers(plane, options.samples))
-    print(
-        f"{options.pods:,} pods: median {median(times):.2f} s "
-        f"({min(times):.2f} to {max(times):.2f}), at a load average of {os.getloadavg()[0]:.1f}"
-    )
+        cases = defaultdict(list)
+        for case, seconds in takeovers(plane, options.samples):
+            cases[case.replace("_", " ")].append(seconds)
+    print(f"{options.pods:,} pods, at a load average of {os.getloadavg()[0]:.1f}")
+    for case, times in cases.items():
+        print(f"{case}: median {median(times):.2f} s ({min(times):.2f} to {max(times):.2f})")
 
 
 if __name__ == "__main__":
