@@ -6,7 +6,7 @@ COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-
 
 .PHONY: help install demo test lint unit format pins deploy parity chaos histories \
 	bench bench-latency bench-preemption bench-memory \
-	bench-engine bench-gang bench-stalls bench-simulate bench-gpu
+	bench-engine bench-gang bench-stalls bench-takeover bench-simulate bench-gpu
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*##' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 20
@@ -76,6 +76,9 @@ bench-gang: $(INSTALLED) ## Measure the CPU to plan a gang of 1,000 pods on 5,00
 
 bench-stalls: $(INSTALLED) ## Measure the longest step, and an ordinary pod's wait, beside long searches
 	$(BIN)/python -m benchmarks.stalls $(ARGS)
+
+bench-takeover: $(INSTALLED) ## Time the standby's first binding after SIGTERM
+	$(BIN)/python -m benchmarks.takeover $(ARGS)
 
 bench-simulate: $(INSTALLED) ## Time berth simulate on 50,000 pods and 5,000 nodes
 	$(BIN)/python -m benchmarks.simulate

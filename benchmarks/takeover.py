@@ -1,6 +1,6 @@
 """Times the standby's first binding after its leader gets SIGTERM, with default Lease settings.
 
-Run it with `python -m benchmarks.takeover`. docs/reliability.md gives the method.
+Run it with `make bench-takeover`. docs/reliability.md gives the method.
 """
 
 import argparse

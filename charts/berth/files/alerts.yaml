@@ -30,6 +30,13 @@ groups:
           summary: Pods are ready to be tried, and Berth has tried none for minutes.
           runbook: docs/monitoring.md#berthqueuestalled
 
+      - alert: BerthLongStep
+        expr: max_over_time(berth_longest_step_seconds{job="berth"}[10m]) > 1
+        labels: {severity: warning}
+        annotations:
+          summary: One step has held up every pod for over a second.
+          runbook: docs/monitoring.md#berthlongstep
+
       - alert: BerthReplicaDown
         expr: up{job="berth"} == 0
         for: 10m

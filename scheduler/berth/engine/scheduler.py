@@ -167,6 +167,10 @@ class Scheduler:
         """None while the pod's gang waits for other members' preBind. False has undone the pod."""
         return self._barrier.may_bind(pod.uid)
 
+    def report_wait_for_gang(self, pod: Pod) -> None:
+        """Call it when `may_bind` has had no answer for a while."""
+        self._barrier.report_wait(pod.uid)
+
     def is_current(self, order: Bind) -> bool:
         """False once the pod has been taken off that node, even if it has been placed since."""
         placement = self.placements.assumed.get(order.pod.uid)

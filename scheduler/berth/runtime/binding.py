@@ -20,6 +20,7 @@ from berth.runtime.informers import Informers
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LOOKS = 0.02
+_QUIET_WAIT_SECONDS = 2.0
 
 
 class _OutdatedError(Exception):
@@ -110,7 +111,12 @@ class Binding:
             return bool(answer)
 
         if not has_answer():
-            await self.until(has_answer, None)
+            try:
+                await self.until(has_answer, _QUIET_WAIT_SECONDS)
+            except TimeoutError:
+                self._scheduler.report_wait_for_gang(self._order.pod)
+                self._informers.announce()
+                await self.until(has_answer, None)
         elif self._order.pod.uid in self._scheduler.groups.by_member:
             self._informers.announce()  # The other members may have been waiting for this one.
 

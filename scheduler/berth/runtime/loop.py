@@ -9,11 +9,13 @@ from typing import Protocol
 from berth.engine.scheduler import Scheduler
 from berth.kube.handover import Versions
 from berth.runtime.dispatcher import Dispatcher
+from berth.runtime.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
 _SLICE_SECONDS = 0.005
 _SATURATED_SECONDS = 0.04
+_BETWEEN_SLICES_SECONDS = 0.001
 
 
 class Leadership(Protocol):
@@ -36,8 +38,9 @@ class SoleReplica:
 
 class SchedulingLoop:
     def __init__(
-        self, scheduler: Scheduler, dispatcher: Dispatcher, leadership: Leadership
+        self, scheduler: Scheduler, dispatcher: Dispatcher, leadership: Leadership, metrics: Metrics
     ) -> None:
+        self._metrics = metrics
         self._scheduler = scheduler
         self._dispatcher = dispatcher
         self._informers = dispatcher.informers
@@ -66,20 +69,22 @@ class SchedulingLoop:
                 # Let the writes drain: deciding in batches is cheaper than one pod per free slot.
                 await asyncio.sleep(_SATURATED_SECONDS)
             elif self._decide_for_a_while():
-                await asyncio.sleep(0)
+                # A write takes several turns of the event loop, and must not wait a slice for each.
+                await asyncio.sleep(_BETWEEN_SLICES_SECONDS if self._scheduler.is_searching else 0)
             else:
                 due = self._scheduler.next_due()
                 await self._rest(None if due is None else due - self._scheduler.clock())
 
     def _decide_for_a_while(self) -> bool:
         """Return whether there is more to do."""
-        deadline = time.monotonic() + _SLICE_SECONDS
+        began = time.monotonic()
         self._dispatcher.sample_attempt(self._term)
         busy = self._scheduler.step()
         # Only ready pods get the whole time slice. Other work yields to I/O after one step.
-        while self._scheduler.has_ready_pods and time.monotonic() < deadline:
+        while self._scheduler.has_ready_pods and time.monotonic() < began + _SLICE_SECONDS:
             busy = self._scheduler.step()
         self._dispatcher.dispatch(self._term)
+        self._metrics.steps.observe(time.monotonic() - began)
         return busy
 
     async def _rest(self, seconds: float | None) -> None:

@@ -92,7 +92,7 @@ class _SchedulerProcess:
         self._dispatcher = Dispatcher(self._scheduler, writer, metrics)
         self._informers = self._dispatcher.informers
         self._scheduler.on_post(partial(self._post, self._informers.announce))
-        self._loop = SchedulingLoop(self._scheduler, self._dispatcher, leadership)
+        self._loop = SchedulingLoop(self._scheduler, self._dispatcher, leadership, metrics)
         metrics.follow(self._scheduler, self._informers.by_kind.values(), leadership.term)
         self._rebalancer = None
         if rebalancing is not None:

@@ -17,6 +17,8 @@ class Awkward(Plugin):
             time.sleep(600)
 
     def filter(self, pod, nodes):
+        if (signal := pod.labels.get("slow-until")) and not self.context.get(NAMESPACES, signal):
+            time.sleep(0.3)
         yield Rejection("node(s) were closed", nodes.matching({"closed": "yes"}))
 
     def permit(self, pod, node_name):

@@ -1,6 +1,8 @@
 """The time between choosing a node and the pod being bound to it."""
 
+from berth.model.groups import GROUP_LABEL, MIN_MEMBER
 from tests.support.manifests import namespace, node, pod, priority_class
+from tests.support.metrics import families
 from tests.support.outcomes import (
     condition_of,
     events_of,
@@ -146,3 +148,24 @@ def test_a_refused_binding_frees_the_room_and_a_lost_reply_does_not(api, proxy, 
     wait_for_event(api, "lost", "Scheduled")
     assert (node_of(api, "lost"), node_of(api, "rival")) == ("n1", None)
     assert condition_of(api, "lost")["status"] == "True"
+
+
+def test_a_pod_binds_in_the_middle_of_a_gangs_long_plan(api, start_berth):
+    api.create_all([node(f"n{number}", cpu=64) for number in range(3)])
+    berth = start_berth(f"--plugin={AWKWARD}")
+    together = {
+        "labels": {GROUP_LABEL: "g", "slow-until": "hurry"},
+        "annotations": {MIN_MEMBER: "150"},
+    }
+    api.create_all(pod(f"member-{n}", cpu="10m", **together) for n in range(150))
+
+    def longest_step():
+        return families(berth.get("/metrics")[1])["berth_longest_step_seconds"].samples[0].value
+
+    wait_for(lambda: longest_step() >= 0.3, "the plan to begin")
+    api.create(pod("ordinary"))
+    wait_until_bound(api, "ordinary")
+    assert len(api.list("Pod", fieldSelector="spec.nodeName=")) == 150
+
+    api.create(namespace("hurry"))
+    wait_for(lambda: not api.list("Pod", fieldSelector="spec.nodeName="), "the gang")

@@ -114,6 +114,7 @@ def test_no_member_of_a_gang_binds_until_all_have_their_volumes(api, start_clust
         # Berth has seen that volume by the time it binds a pod that was created after it.
         api.create(pod_using("witness", "fast"))
         wait_until_bound(api, "witness")
+        wait_until_refused(api, "fast", "Other members are still waiting for their volumes")
         assert (node_of(api, "fast"), node_of(api, "slow")) == (None, None)
     reference = {
         key: api.get(CLAIM, "slow")["metadata"][key] for key in ("namespace", "name", "uid")

@@ -7,6 +7,7 @@ from berth.engine.instructions import Bind, Report
 from berth.framework.plugin import Plugin
 from berth.planning.rebalance.policy import Reason
 from berth.runtime.controllers.kubelet_rejections import KubeletRejection
+from berth.runtime.metrics.series import RecentMaximum
 from berth.runtime.rebalancing.moves import Result
 from tests.support.engine import Harness, parsed
 from tests.support.gangs import gang, in_phase
@@ -202,3 +203,12 @@ def test_a_rebalancing_move_raises_a_series_that_was_already_there():
     after = values(metrics, "berth_rebalance_moves_total", "reason", "result")
     assert before["taint moved"] == 0
     assert after == before | {"taint moved": 1}
+
+
+def test_a_long_step_shows_for_at_least_one_period_and_at_most_two():
+    now, seen = 0, {}
+    steps = RecentMaximum(60, lambda: now)
+    for now, seconds in [(59, 2.0), (61, 0.1), (119, 0.2), (120, 0.05), (300, 0)]:
+        steps.observe(seconds)
+        seen[now] = steps.value()
+    assert seen == {59: 2.0, 61: 2.0, 119: 2.0, 120: 0.2, 300: 0}

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from berth.engine.groups.decision import WAITING_FOR_GANG, turned_back
+from berth.engine.instructions import Report
 from berth.engine.placements import Placement, Placements
 from berth.engine.state import State
 from berth.framework.groups import Group, Groups
@@ -49,6 +50,19 @@ class BindBarrier:
         for each in list(members.prepared):
             self._follow(each, False)
         return True
+
+    def report_wait(self, uid: str) -> None:
+        if (placement := self._placements.assumed.get(uid)) and placement in self._group_of:
+            group, node = self._group_of[placement], placement.node_name
+            message = (
+                f"Gang {group.name} is placed, this pod on {node}. "
+                "Other members are still waiting for their volumes or another preBind plugin"
+            )
+            # It is assumed, so unlike other reports this one must hold no room for it.
+            placement.entry.reported = None
+            self._state.outbox.append(
+                Report(placement.entry.pod, WAITING_FOR_GANG, message, node, 0)
+            )
 
     def _turn_back(self, group: Group, placement: Placement) -> None:
         self._placements.withdraw(placement)

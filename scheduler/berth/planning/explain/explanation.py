@@ -182,7 +182,9 @@ def _notes(unit: SinglePod, pod: Pod, answer: Explanation, remarks: list[str]) -
     elif answer.state == "unapplied" and pod.node_name:
         yield "It sets nodeName, so no scheduler sees it. The kubelet checks less than this."
     elif answer.state == "pending" and answer.fits:
-        if pod.unscheduled is None:
+        if pod.unscheduled is None and pod.nominated_node:
+            yield f"It is placed on {pod.nominated_node}, and waits for a volume or a plugin."
+        elif pod.unscheduled is None:
             yield (
                 "No scheduler has tried it yet. If that lasts, check that one named "
                 f'"{pod.scheduler_name}" is running.'

@@ -13,6 +13,7 @@ from typing import Any
 from prometheus_client import (
     CollectorRegistry,
     Counter,
+    Gauge,
     Histogram,
     Info,
     ProcessCollector,
@@ -32,7 +33,7 @@ from berth.runtime.metrics.cluster import ClusterCollector
 from berth.runtime.metrics.extension_points import ExtensionPoints
 from berth.runtime.metrics.queue import QueueCollector
 from berth.runtime.metrics.replica import ReplicaCollector
-from berth.runtime.metrics.series import LabelLimit, doubling
+from berth.runtime.metrics.series import LabelLimit, RecentMaximum, doubling
 from berth.runtime.rebalancing.moves import Result
 
 _ATTEMPT_RESULTS = ("scheduled", "unschedulable", "error")
@@ -49,6 +50,12 @@ class Metrics:
         build = Info("berth_build", "The versions that are running.", registry=self.registry)
         build.info({"version": version("berth-scheduler"), "python": platform.python_version()})
         self.extension_points = ExtensionPoints(self.registry)
+        self.steps = RecentMaximum(60)
+        Gauge(
+            "berth_longest_step_seconds",
+            "The longest that deciding has held the loop in the last minute or two.",
+            registry=self.registry,
+        ).set_function(self.steps.value)
         self._define_scheduling()
         self._define_disruptions()
         self._requests = self._counter(

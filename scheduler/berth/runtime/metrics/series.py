@@ -1,6 +1,7 @@
 """Small tools for defining series."""
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -21,6 +22,22 @@ class LabelLimit:
         if len(self._admitted) < self._most:
             self._admitted.add(value)
         return value if value in self._admitted else "(other)"
+
+
+class RecentMaximum:
+    """The highest value of this period and the last, so that each scraper sees every peak."""
+
+    def __init__(self, seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self._period: Callable[[], int] = lambda: int(clock() // seconds)
+        self._peaks: dict[int, float] = {}
+
+    def observe(self, value: float) -> None:
+        if value > self._peaks.get(period := self._period(), 0.0):
+            self._peaks = {period - 1: self._peaks.get(period - 1, 0.0), period: value}
+
+    def value(self) -> float:
+        period = self._period()
+        return max(self._peaks.get(period, 0.0), self._peaks.get(period - 1, 0.0))
 
 
 def doubling(first: float, count: int) -> list[float]:
