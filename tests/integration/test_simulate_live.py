@@ -30,13 +30,11 @@ def cluster_without_ties(seed):
             for owner in each["metadata"].get("ownerReferences", ()):
                 owner["name"] = "absent"  # Or else it would scale the pod away.
             each["spec"]["schedulerName"] = "berth"
-        # A scheduler that starts up meets the pods in the order in which they are listed.
-        manifests = scenario.objects + sorted(scenario.probes, key=pod_key)
-        snapshot = applied(*manifests)
+        snapshot = applied(*scenario.objects, *scenario.probes)
         runs = (simulate(snapshot, SETTINGS, n, lambda *_: None).placed for n in range(25))
         first = next(runs)
         if 6 <= len(first) < 12 and len(snapshot.of(NODES)) > 3 and all(r == first for r in runs):
-            return manifests
+            return scenario.objects, scenario.probes
 
 
 def wait_until_as_predicted(api, prediction):
@@ -57,10 +55,12 @@ def wait_until_as_predicted(api, prediction):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_live_scheduler_does_what_was_simulated(api, control_plane, start_berth, seed):
-    manifests = cluster_without_ties(seed)
-    from_files = simulated(stdin=manifests)
+    manifests, probes = cluster_without_ties(seed)
+    from_files = simulated(stdin=manifests + probes)
     api.create_all(each for each in manifests if not each["metadata"].get("namespace"))
     api.create_all(each for each in manifests if each["metadata"].get("namespace"))
+    for each in probes:  # Pods of one priority are placed in the order of their creation.
+        api.create(each)
     from_cluster = simulated("--from-cluster", "--kubeconfig", control_plane.kubeconfig)
     assert (from_files["placed"], from_files["pending"]) == (
         from_cluster["placed"],
