@@ -24,7 +24,7 @@ MOST_SECONDS = 120
 
 
 class Cluster:
-    """The engine on a clock of CPU time. Bindings succeed, and victims go, after the step."""
+    """The engine on a clock that skips idle time. Bindings succeed, and victims go, after the step."""
 
     def __init__(self):
         self._skipped = 1_800_000_000.0
@@ -34,7 +34,7 @@ class Cluster:
         self._kinds = {kind.name: kind for kind in self.scheduler.kinds}
 
     def now(self):
-        return self._skipped + time.thread_time()
+        return self._skipped + time.monotonic()
 
     def skip_to(self, moment):
         self._skipped += max(moment - self.now(), 0)
@@ -52,12 +52,12 @@ class Cluster:
                 self.handlers.set_pod(replace(model, uid=name, name=name, node_name=node_name))
 
     def step(self):
-        began = self.now()
+        began = time.thread_time()
         busy, orders = self.scheduler.step(), self.scheduler.drain()
-        self.steps.append(self.now() - began)
+        self.steps.append(time.thread_time() - began)
         for order in orders:
             if isinstance(order, Bind):
-                self.bound[order.pod.name] = began + self.steps[-1]
+                self.bound[order.pod.name] = self.now()
                 self.handlers.set_pod(replace(order.pod, node_name=order.node_name))
             elif isinstance(order, Evict):
                 self.evicted += order.victims

@@ -3,6 +3,7 @@
 from functools import partial
 from random import Random
 
+import numpy as np
 from msgspec.structs import replace
 
 from berth.cache.cluster import ClusterCache
@@ -49,7 +50,8 @@ class PodAttempts:
                 search.find_claims = partial(_likely_room, cluster, entry)
                 if search.ahead:
                     self._searches.defer()
-                search.pods, search.listeners = [pod], listeners(entry.profile, decision.diagnosis)
+                search.listen_for([pod])
+                search.listeners = listeners(entry.profile, decision.diagnosis)
                 asked = entry.pod
                 remedy = self._preemptions.remedy(entry, pod, decision.diagnosis)
                 if search.has_paused and not is_same_request(asked, entry.pod):
@@ -82,9 +84,14 @@ class PodAttempts:
         if claims:
             hold_quota(cluster, claims, pod.namespace)
         decision = decide(entry.profile, directed, self._random)
-        if any(claim.pod.node_name == decision.node_name for claim in claims):
-            hold_all(cluster, claims)
-            decision = decide(entry.profile, directed, self._random)
+        if decision.node_name in (claimed := {claim.pod.node_name for claim in claims}):
+            # Avoiding their nodes is far quicker than holding each claim.
+            rows = [cluster.table.row_of.get(name, -1) for name in claimed]
+            others = cluster.nodes.where(~np.isin(cluster.nodes.rows, rows))
+            decision = decide(entry.profile, directed, self._random, others)
+            if decision.node_name is None:
+                hold_all(cluster, claims)
+                decision = decide(entry.profile, directed, self._random)
         return pod, decision
 
 

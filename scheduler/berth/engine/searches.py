@@ -35,6 +35,16 @@ class Search:
     find_claims: Callable[[], list[Hold]] | None = None
     """None until it knows what it might need."""
     claims: tuple[int, list[Hold]] = field(default_factory=lambda: (-1, []))
+    _representatives: dict[Plugin, list[Pod]] = field(default_factory=dict)
+
+    def listen_for(self, pods: Sequence[Pod]) -> None:
+        self.pods, self._representatives = pods, {}
+
+    def representatives(self, plugin: Plugin) -> list[Pod]:
+        """One of each set of `pods` that the plugin cannot tell apart."""
+        if plugin not in self._representatives:
+            self._representatives[plugin] = [*{plugin.likeness(p): p for p in self.pods}.values()]
+        return self._representatives[plugin]
 
 
 class Searches:
@@ -100,8 +110,11 @@ class Searches:
         holds = []
         for search in searches:
             if search.find_claims and search.claims[0] != self._version:
+                began = self._state.clock()
                 with self._slicer.uninterrupted():
                     search.claims = (self._version, search.find_claims())
+                # That was the search's time, so other pods are owed as much again.
+                self._turn_at += 2 * (self._state.clock() - began)
             holds += search.claims[1]
         return holds
 
@@ -109,7 +122,7 @@ class Searches:
         for search in self._paused:
             if wakes and plugin in search.listeners:
                 search.entry.woken |= not callable(wakes) or any(
-                    passes(wakes, p) for p in search.pods
+                    passes(wakes, p) for p in search.representatives(plugin)
                 )
 
     def _run(self, search: Search) -> bool:

@@ -208,7 +208,7 @@ class GangAttempts:
         profile, changes, giving_way = entry.profile, state.changes, []
         starving, spec = self._is_starving(gang, entries), gang.spec
         timed_out = now >= self._complete_since(gang, entries) + spec.timeout_seconds
-        search.pods = [each.pod for each in entries]
+        search.listen_for([each.pod for each in entries])
         points = ("group", "preFilter", "filter", "postFilter")
         search.listeners = list({plugin: 0 for point in points for plugin in profile.at[point]})
         with self._planner(gang, entries, self._searches.claims(search.ahead)) as planner:
@@ -225,7 +225,7 @@ class GangAttempts:
             while decision.nodes and (state.changes != changes or self._differs(gang, search)):
                 profile.slicer.pause()  # The check cannot pause, so it starts on a fresh slice.
                 changes, entries = state.changes, list(self.waiting(gang))
-                search.pods = [each.pod for each in entries]
+                search.listen_for([each.pod for each in entries])
                 if (revised := planner.revised(decision, _members(entries))) is None:
                     return None, []
                 decision = revised
