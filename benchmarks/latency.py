@@ -29,28 +29,37 @@ def unschedulable(index):
 
 
 @contextmanager
-def churning(api):
-    """Five times a second, add or delete a node, and create and delete a bound pod."""
+def repeating(action, seconds):
+    """Call `action` with 0, 1 and so on, on a thread, resting `seconds` after each."""
     done = threading.Event()
 
-    def churn():
+    def repeat():
         for turn in count():
-            if turn % 2:
-                api.delete("Node", "transient")
-            else:
-                api.create(node("transient", labels={ZONE: "zone-0"}, taints=["new:NoSchedule"]))
-            api.create(pod("transient", cpu=1, namespace="stuck", nodeName=f"node-{turn:05}"))
-            api.delete("Pod", "transient", "stuck")
-            if done.wait(_SECONDS_BETWEEN_CHURNS):
+            action(turn)
+            if done.wait(seconds):
                 return
 
-    thread = threading.Thread(target=churn)
+    thread = threading.Thread(target=repeat)
     thread.start()
     try:
         yield
     finally:
         done.set()
         thread.join()
+
+
+def churning(api):
+    """Five times a second, add or delete a node, and create and delete a bound pod."""
+
+    def churn(turn):
+        if turn % 2:
+            api.delete("Node", "transient")
+        else:
+            api.create(node("transient", labels={ZONE: "zone-0"}, taints=["new:NoSchedule"]))
+        api.create(pod("transient", cpu=1, namespace="stuck", nodeName=f"node-{turn:05}"))
+        api.delete("Pod", "transient", "stuck")
+
+    return repeating(churn, _SECONDS_BETWEEN_CHURNS)
 
 
 def wait_until_quiet(pid):

@@ -24,7 +24,7 @@ MOST_SECONDS = 120
 
 
 class Cluster:
-    """The engine on a clock that skips idle time. Bindings succeed, and victims go, after the step."""
+    """The engine, with idle time skipped. Bindings succeed, and victims go, after the step."""
 
     def __init__(self):
         self._skipped = 1_800_000_000.0

@@ -7,16 +7,14 @@ import argparse
 import os
 import re
 import signal
-import threading
 import time
 from collections import defaultdict
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from datetime import datetime
-from itertools import count
 from statistics import median
 
 from benchmarks.arena import progress
-from benchmarks.latency import wait_until_quiet
+from benchmarks.latency import repeating, wait_until_quiet
 from benchmarks.workloads import each_node
 from tests.support.berth_process import Berth
 from tests.support.control_plane import ControlPlane
@@ -26,25 +24,6 @@ from tests.support.waiting import wait_for
 _SECONDS_BETWEEN_PODS = 0.02
 _PODS_A_NODE = 30
 _PATIENCE_SECONDS = 600
-
-
-@contextmanager
-def arriving(api, prefix):
-    done = threading.Event()
-
-    def create():
-        for index in count():
-            api.create(pod(f"{prefix}-{index}", cpu="1m"))
-            if done.wait(_SECONDS_BETWEEN_PODS):
-                return
-
-    thread = threading.Thread(target=create)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
 
 
 def first_binding(berth, prefix):
@@ -68,7 +47,7 @@ def while_quiet(api, leader, standby, prefix):
 
 
 def while_pods_arrive(api, leader, standby, prefix):
-    with arriving(api, prefix):
+    with repeating(lambda n: api.create(pod(f"{prefix}-{n}", cpu="1m")), _SECONDS_BETWEEN_PODS):
         first_binding(leader, prefix)
         time.sleep(1)
         signalled = terminate(leader)
