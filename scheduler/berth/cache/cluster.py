@@ -116,7 +116,8 @@ class ClusterCache:
     def outside_trials(self) -> Iterator[None]:
         """Take back the open trials for the block, and make their changes again after it.
 
-        A node that the block removes is then seen as cordoned, so that every `Nodes` stays valid.
+        A node that the block removes is then out of the pool and offers nothing, but is still
+        there, so that every `Nodes` stays valid.
         """
         trials, current, nodes = self._trials, self._journal, list(self.table.nodes)
         self._trials, self._journal = [], None
@@ -130,7 +131,8 @@ class ClusterCache:
             if trials and self.table.removals != removals:
                 for old, new in zip(nodes, self.table.nodes, strict=False):
                     if old is not None and new is None:
-                        self.recording(trials[0], self.set_node, replace(old, unschedulable=True))
+                        stand_in = replace(old, removed=True, allocatable={})
+                        self.recording(trials[0], self.set_node, stand_in)
             self._trials, self._journal = trials, current
             self._set_aside -= 1
             while self._rows_kept and not self._set_aside:

@@ -104,7 +104,7 @@ class NodeTable:
         self.allocatable.add(node.allocatable.items() if node else (), row, 1)
         self.removals += node is None
         self.present[row] = node is not None
-        self.in_pool[row] = node is not None and self.pool.matches(node.labels)
+        self.in_pool[row] = node is not None and not node.removed and self.pool.matches(node.labels)
         self.unschedulable[row] = node is not None and node.unschedulable
         self.taints.set(row, node.taints if node and node.taints else None)
         for key, column in self._labels.items():

@@ -16,7 +16,7 @@ from berth.framework.slicer import Slicer
 from berth.framework.verdicts import Change
 from berth.model.pod import Pod
 
-_MOST_CLAIMANTS = 4
+_MOST_CLAIMANTS = 8
 
 
 @dataclass(eq=False, slots=True)
@@ -32,8 +32,7 @@ class Search:
     listeners: Sequence[Plugin] = ()
     pods: Sequence[Pod] = ()
     """With `listeners`, what tells whether a change during a pause could have helped."""
-    find_claims: Callable[[], list[Hold]] | None = None
-    """None until it knows what it might need."""
+    find_claims: Callable[[], list[Hold]] = list
     claims: tuple[int, list[Hold]] = field(default_factory=lambda: (-1, []))
     _representatives: dict[Plugin, list[Pod]] = field(default_factory=dict)
 
@@ -60,7 +59,7 @@ class Searches:
         self._turn_at = 0.0
         self._went_last = False
         self._version = 0
-        """It changes whenever claims might."""
+        """It changes whenever the cluster does in a way that might move claims."""
         state.listeners.append(self._notice)
 
     def __bool__(self) -> bool:
@@ -75,11 +74,8 @@ class Searches:
         self._went_last = False
         earlier = (s for s in self._line if s.sort_key < entry.sort_key and _is_live(s))
         search = Search(entry, entry.sort_key, list(islice(earlier, _MOST_CLAIMANTS)))
-        if any(each.find_claims is None and each.work for each in search.ahead):
-            entry.state, entry.search = "searching", search
-        elif self._run(search):
-            return
-        self._line.insert(self._place_in_line(search), search)
+        if not self._run(search):
+            self._line.insert(self._place_in_line(search), search)
 
     def advance(self) -> None:
         search, began = self._line[0], self._state.clock()
@@ -109,7 +105,7 @@ class Searches:
         """Call it outside any trial."""
         holds = []
         for search in searches:
-            if search.find_claims and search.claims[0] != self._version:
+            if search.claims[0] != self._version:
                 began = self._state.clock()
                 with self._slicer.uninterrupted():
                     search.claims = (self._version, search.find_claims())
@@ -142,7 +138,7 @@ class Searches:
         if search.work is None:
             self._finish(search)
             return True
-        entry.state, self._version = "searching", self._version + 1
+        entry.state, search.claims = "searching", (-1, [])
         if search.work and not search.ahead:
             search.has_paused = True
             self._paused.append(search)

@@ -52,6 +52,11 @@ class Backlog(Generic[Item]):
         if key in self._sending:
             self._cancelled.add(key)
 
+    def retain(self, is_wanted: Callable[[Item], bool]) -> None:
+        """Drop the other items that wait."""
+        for key in [key for key, item in self._waiting.items() if not is_wanted(item)]:
+            del self._waiting[key]
+
     async def run(self) -> None:
         await asyncio.gather(*(self._serve() for _ in range(self._workers)))
 

@@ -1,6 +1,7 @@
 """Requests to the API server, each with a deadline."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
@@ -22,6 +23,8 @@ from berth.kube.decoding import ListMeta, Page, decode_object, decode_page
 from berth.kube.errors import ApiError, Call, NotFoundError, UnreachableError, error_from_reply
 from berth.kube.list_splitter import ListSplitter
 from berth.model.meta import InputError, Kind, T
+
+log = logging.getLogger(__name__)
 
 R = TypeVar("R")
 Observer = Callable[[Call, int, float], None]
@@ -104,7 +107,7 @@ class ApiClient(AbstractAsyncContextManager["ApiClient"]):
         namespace: str = "",
         labels: str = "",
         fields: str = "",
-        on_retry: Callable[[ApiError], None] = lambda _: None,
+        on_retry: Callable[[ApiError], None] = lambda error: error.report(log),
     ) -> AsyncIterator[Page]:
         """A consistent snapshot of a collection, still undecoded, one page at a time.
 

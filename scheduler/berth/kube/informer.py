@@ -61,7 +61,7 @@ class Informer(Generic[T]):
         self.fresh = asyncio.Event()
         """Clear while the sink's view is known to be behind."""
         self.newest_change = 0
-        """The highest version delivered. Unlike a list's or a bookmark's, every watch meets it."""
+        """The highest version of an object seen. A bookmark's might reach no other watch."""
         self._client = client
         self._sink = sink
         self._decode = msgspec.json.Decoder(kind.wire_type).decode

@@ -64,6 +64,16 @@ class StatusWriter:
         """An empty `node` clears the nomination."""
         self.backlog.add(pod.uid, _Update(pod, self._writer.term(), None, node))
 
+    async def finish_nominations(self) -> None:
+        """Drop the conditions that still wait, which the next leader will write anyway."""
+
+        def moves_nomination(update: _Update) -> bool:
+            seen = self._seen.get(update.pod.uid)
+            return seen is not None and update.nominated_node not in (None, seen.nominated_node)
+
+        self.backlog.retain(moves_nomination)
+        await self.backlog.idle.wait()
+
     async def _send(self, update: _Update) -> None:
         seen = self._seen.get(update.pod.uid)
         while seen is None or not await self._patch(update, seen):

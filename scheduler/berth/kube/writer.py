@@ -80,9 +80,8 @@ class Writer:
         else:
             await self._wait_for_place(rank)
         noted = rank is not Rank.EVENT and subresource != "binding"
-        vital = noted and rank is Rank.BINDING
         try:
-            with self.written.doubting_failures(kind) if vital else nullcontext():
+            with self.written.doubting_failures(kind) if noted else nullcontext():
                 reply = await self.client.write(
                     verb, kind, namespace, name, body, subresource=subresource, guard=check
                 )

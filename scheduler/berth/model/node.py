@@ -45,6 +45,8 @@ class Node(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     images: Mapping[str, int]
     """Image name to size in bytes."""
     declared_features: tuple[str, ...]
+    removed: bool = False
+    """It has been deleted, and is kept only for a search that began before that."""
 
 
 def parse_node(wire: NodeObject) -> Node:

@@ -40,7 +40,8 @@ log = logging.getLogger(__name__)
 
 _FINISH_SECONDS = REQUEST_SECONDS + 2
 _FLUSH_SECONDS = 1.0
-_STATUS_SECONDS = 0.2
+_CONDITIONS_SECONDS = 0.2
+_NOMINATIONS_SECONDS = 5.0
 _CONFIRM_SECONDS = 2.0
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _STATUS_RULES: dict[Kind[Any], StatusRule] = {
@@ -200,10 +201,11 @@ class _SchedulerProcess:
         settled = await self._dispatcher.finish(_FINISH_SECONDS)
         # They bear on no decision, so the successor need not wait for them.
         self._writer.events_need_term = False
+        nominated = await self._finish_status()
         if not settled:
             log.warning("Some writes may still land, so the Lease is left to expire")
         elif self._elector is not None and self._contending is not None:
-            await self._hand_over(self._elector)
+            await self._hand_over(self._elector, complete=nominated)
             await asyncio.wait([self._contending], timeout=RELEASE_SECONDS)
         with suppress(TimeoutError):
             await asyncio.wait_for(self._dispatcher.flush(), _FLUSH_SECONDS)
@@ -211,11 +213,18 @@ class _SchedulerProcess:
             part.cancel()
         await asyncio.gather(*self._parts, return_exceptions=True)
 
-    async def _hand_over(self, elector: Elector) -> None:
+    async def _finish_status(self) -> bool:
+        """Return whether all nominations are written. Without them a successor evicts again."""
+        status = self._dispatcher.status
+        with suppress(TimeoutError):
+            await asyncio.wait_for(status.backlog.idle.wait(), _CONDITIONS_SECONDS)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(status.finish_nominations(), _NOMINATIONS_SECONDS)
+        return status.backlog.idle.is_set()
+
+    async def _hand_over(self, elector: Elector, *, complete: bool) -> None:
         if elector.term():
-            await asyncio.gather(
-                asyncio.wait_for(self._dispatcher.status.backlog.idle.wait(), _STATUS_SECONDS),
-                asyncio.wait_for(self._informers.until_bindings_are_seen(), _CONFIRM_SECONDS),
-                return_exceptions=True,
-            )
-        elector.stop(self._informers.handover(self._writer.written), self._loop.term)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._informers.until_bindings_are_seen(), _CONFIRM_SECONDS)
+        versions = self._informers.handover(self._writer.written) if complete else None
+        elector.stop(versions, self._loop.term)

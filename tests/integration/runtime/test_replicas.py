@@ -8,7 +8,8 @@ import pytest
 
 from berth.kube.writer import MOST_IN_FLIGHT
 from berth.sandbox.api import SandboxApiError
-from tests.support.manifests import manifest, node, pod
+from tests.support.gangs import gang
+from tests.support.manifests import manifest, node, pod, priority_class
 from tests.support.outcomes import node_of, wait_for_event, wait_until_bound, wait_until_refused
 from tests.support.waiting import wait_for
 
@@ -112,6 +113,27 @@ def test_a_standby_that_missed_a_binding_does_not_go_by_its_view(
     assert lists(proxy)[listed:] == ["pods"]
     api.create(pod("second", cpu=1))
     wait_until_refused(api, "second", "Insufficient cpu")
+
+
+def test_sigterm_finishes_the_nominations_of_its_evictions(api, proxy, start_berth):
+    size = 24
+    api.create(priority_class("high", 100))
+    api.create_all(node(f"n{n}", cpu=1) for n in range(2 * size))
+    lingering = {"cpu": 1, "terminationGracePeriodSeconds": 300}
+    api.create_all(pod(f"low-{n}", nodeName=f"n{n}", **lingering) for n in range(2 * size))
+    leader = start_berth(
+        elect=True, config={"leaderElection": PATIENT}, kubeconfig=proxy.kubeconfig
+    )
+    leader.wait_for_log(LEADING)
+    proxy.inject("patch", "pods/status", delay=0.1, when=lambda r: b"nominatedNodeName" in r.body)
+    api.create_all(gang("g", size, priorityClassName="high"))
+    wait_for(lambda: proxy.seen("delete", "pods"), "the first eviction")
+    leader.terminate()
+
+    pods = api.list("Pod")
+    emptied = {p["spec"]["nodeName"] for p in pods if "deletionTimestamp" in p["metadata"]}
+    assert len(emptied) == size
+    assert {p["status"].get("nominatedNodeName") for p in pods} - {None} == emptied
 
 
 def test_a_leader_that_never_caught_up_hands_nothing_over(api, proxy, start_berth):

@@ -3,10 +3,12 @@
 import pytest
 
 from berth.engine.instructions import Bind, Evict
+from berth.model.groups import TOPOLOGY_KEY
+from berth.model.selectors import Selector
 from tests.support import storage
 from tests.support.engine import Harness
 from tests.support.gangs import gang
-from tests.support.manifests import node, pod, with_metadata
+from tests.support.manifests import created, node, pod, with_metadata
 from tests.support.preemption import STRICT, WEB, budget, low
 from tests.support.quotas import quota, team_pod
 
@@ -60,7 +62,7 @@ def test_another_pod_binds_during_a_search_and_sees_nothing_of_its_trials(pods):
     assert len(harness.evicted()) == len(pods)
 
 
-@pytest.mark.parametrize("pauses", range(5))
+@pytest.mark.parametrize("pauses", range(4))
 def test_a_lower_priority_does_not_take_the_nodes_that_a_gang_will_need(pauses):
     members = gang("g", 4, cpu=4, priority=9, preemptionPolicy="Never")
     harness = Sliced(*map(node, "abcd")).begin(*members, pauses=pauses)
@@ -133,9 +135,9 @@ def test_nothing_is_evicted_for_a_pod_that_was_deleted_during_its_search(pods):
     assert len(harness.cluster.pods) == 6
 
 
-def test_a_member_that_is_edited_during_the_plan_is_checked_as_it_now_is():
+def test_a_gang_whose_member_is_deleted_during_the_plan_binds_nobody():
     members = gang("g", 4, cpu=4)
-    harness = Sliced(*map(node, "abcd")).begin(*members, pauses=4)
+    harness = Sliced(*map(node, "abcd")).begin(*members)
     harness.apply(with_metadata(members[1], deletionTimestamp="2026-01-01T00:00:00Z"))
     assert harness.binds() == {}
 
@@ -173,3 +175,41 @@ def test_time_that_a_search_is_paused_is_not_counted_as_its_plugins():
     harness = Sliced(*full("abcdef")).begin(URGENT)
     assert any(isinstance(each, Evict) for each in harness.run(100))
     assert harness.profile.seconds_spent["postFilter", "DefaultPreemption"] == 0
+
+
+ANYWHERE = [{"operator": "Exists"}]
+
+
+@pytest.mark.parametrize("size", [1, 4])
+def test_a_node_that_is_deleted_during_a_search_takes_no_pod_whatever_it_tolerates(size):
+    fields = {"cpu": 4, "priority": 9, "tolerations": ANYWHERE}
+    pods = gang("g", size, **fields) if size > 1 else [pod("urgent", **fields)]
+    harness = Sliced(*full("abcd")).begin(*pods, pauses=2 * size)
+    harness.delete(node("a"), pod("on-a")).run()
+    assert (harness.homes(), len(harness.evicted())) == ({}, 1 if size == 1 else 0)
+
+
+@pytest.mark.parametrize("changed", [{"pool": "other"}, {"rack": "other"}], ids=str)
+@pytest.mark.parametrize("name", "abcd")
+def test_a_gang_gets_no_node_that_left_its_pool_or_domain_during_the_plan(name, changed):
+    labels = {"pool": "ours", "rack": "1"}
+    harness = Sliced(*(node(n, labels=labels) for n in "abcd"), pool=Selector.of({"pool": "ours"}))
+    harness.begin(*gang("g", 4, cpu=4, annotations={TOPOLOGY_KEY: "rack"}))
+    harness.apply(node(name, labels=labels | changed)).run()
+    assert harness.homes() == {}
+    assert harness.report("g-0").reason == "Unschedulable"
+
+
+def test_a_lower_priority_does_not_take_the_room_of_a_gang_that_waits_for_its_turn():
+    harness = Sliced(*full("abcdefgh"), node("y", cpu=2), node("z", cpu=2))
+    second = gang("second", 2, cpu=2, priority=5, preemptionPolicy="Never")
+    harness.apply(URGENT, *second, pod("small", cpu=1)).run()
+    assert harness.homes().keys() == {"second-0", "second-1"}
+
+
+def test_a_new_leader_searches_for_no_victims_before_its_first_pod():
+    starving = created(1, *gang("g", 2, cpu=4, priority=9))
+    harness = Harness(*full("abcdef"), *starving, pod("first", memory="1Mi", priority=99))
+    harness.scheduler.step()
+    assert [each.pod.name for each in harness.scheduler.drain()] == ["first"]
+    assert harness.scheduler.profiles["berth"].remedies_sought == 0

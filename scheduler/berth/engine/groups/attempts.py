@@ -82,7 +82,8 @@ class GangAttempts:
         with self._planner(gang, entries) as planner:
             entries[0].profile.slicer.checkpoint()
             if gang.group.stranded or self._holds.is_first(gang, for_quota=False):
-                decision = planner.plan(may_evict=True)
+                # Every pod waits for this, so the search for victims is left to the gang's turn.
+                decision = planner.quick_plan()
             else:
                 decision = planner.refusal_of_all() or GangDecision(UNSCHEDULABLE)
             gang.wanted = self._to_hold(gang, planner, decision)

@@ -1,7 +1,7 @@
 """Arithmetic that says in which order, and in which domains, a gang is worth trying."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import cycle
@@ -42,10 +42,14 @@ def leans_on_others(pod: Pod) -> bool:
 
 
 class DomainCapacity:
-    """A gang with no topology key has one domain, the whole pool."""
+    """A gang with no topology key has one domain, the whole pool.
+
+    Making one never pauses, since a search can claim no room until it has one.
+    """
 
     def __init__(self, cluster: ClusterCache, members: Sequence[Member], topology_key: str) -> None:
         self._nodes = nodes = cluster.nodes
+        self._topology_key = topology_key
         self._ids = np.ones(len(nodes), dtype=np.int64)
         if topology_key:
             self._ids = nodes.domains(topology_key)
@@ -101,13 +105,14 @@ class DomainCapacity:
     def nodes_in(self, domain: int) -> Nodes:
         return self._nodes.where(self._ids == domain)
 
-    def around(self, node_name: str) -> Nodes:
-        position = self._nodes.position(node_name)
-        return self._nodes if position is None else self.nodes_in(int(self._ids[position]))
+    def around(self, node_names: Iterable[str]) -> Nodes:
+        """The domain of the first of these nodes that is in one."""
+        found = (at for at in map(self._nodes.position, node_names) if at is not None)
+        domain = next((self._ids[at] for at in found if self._ids[at] != MISSING), -1)
+        return self.nodes_in(int(domain)) if self._topology_key else self._nodes
 
     def _measure(self, members: list[Member]) -> _AlikeMembers:
         (pod, profile), nodes = members[0], self._nodes
-        profile.slicer.checkpoint()
         needs = needs_of(members[0])
         diagnosis = profile.pre_filter(pod, nodes)
         open_nodes = nodes.mask(True)

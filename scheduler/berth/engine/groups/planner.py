@@ -67,6 +67,7 @@ class GangPlanner:
         ranks = sorted((group.members[uid].priority for uid in group.able), reverse=True)
         self._weakest = min(ranks[: group.minimum], default=self._priority)
         """The lowest priority among the members that make up its minimum."""
+        self._seeks_victims = True
         self._plans: list[GangPlan] = []
         """Those that were enough, and the latest."""
         self._capacity = DomainCapacity(cluster, members, spec.topology_key)
@@ -97,6 +98,11 @@ class GangPlanner:
             decision.preemptions, decision.retry_after = later.preemptions, None
         return decision
 
+    def quick_plan(self) -> GangDecision:
+        """With no search for victims, not even one to say whether evictions would help."""
+        self._seeks_victims = False
+        return self.plan(may_evict=False)
+
     def revised(self, decision: GangDecision, members: list[Member]) -> GangDecision | None:
         """Check a plan against the cluster and members as they are now, and mend what has broken.
 
@@ -105,7 +111,8 @@ class GangPlanner:
         cluster, by_uid = self._cluster, {member.pod.uid: member for member in members}
         if (needed := self._group.missing) <= 0 or len(members) < needed:
             return None
-        nodes = self._capacity.around(next(iter(decision.nodes.values())))
+        # Nodes may have left the pool or the domain.
+        nodes = DomainCapacity(cluster, [], self._spec.topology_key).around(decision.nodes.values())
         with self._trial_plan(nodes, needed) as plan:
             evicting = RoomByEviction(cluster, plan, self._weakest)
             with members[0].profile.slicer.uninterrupted():
@@ -283,7 +290,7 @@ class GangPlanner:
             Member(replace(pod, nominated_node=nominations.get(pod.uid, "")), profile)
             for pod, profile in sorted(self._order, key=lambda m: m.pod.uid not in nominations)
         ]
-        nodes = self._capacity.around(leaving[0].node_name)
+        nodes = self._capacity.around(pod.node_name for pod in leaving)
         with self._trial_plan(nodes, self._needed) as plan:
             plan.fill(nominees)
             if not self._suffices(plan):
@@ -398,7 +405,8 @@ class GangPlanner:
         # A refusal that more nodes would not lift, such as a quota's, outranks a lack of room.
         refused = self._first_refused(unplaced, plan.nodes)
         (pod, profile), diagnosis = refused or (unplaced[0], plan.refusals[unplaced[0].pod.uid])
-        remedy, refusal = find_remedy(profile, pod, diagnosis), diagnosis.refusal
+        refusal = diagnosis.refusal
+        remedy = find_remedy(profile, pod, diagnosis) if self._seeks_victims else NoRemedy("")
         if isinstance(remedy, Preemption):
             self._eviction_may_help, remedy = True, NoRemedy("")
         blame_holds(profile, pod, diagnosis)
