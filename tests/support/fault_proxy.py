@@ -162,7 +162,7 @@ class FaultProxy:
     async def _abort(self, chosen):
         for transport, resource in self._watches.items():
             if chosen(transport, resource):
-                transport.abort()
+                _cut(transport)
 
     async def _handle(self, incoming):
         transport = incoming.transport
@@ -180,7 +180,7 @@ class FaultProxy:
                 self._watches.pop(transport, None)
                 self._silenced.discard(transport)
         if transport is not None:
-            transport.abort()
+            _cut(transport)
         return web.Response()
 
     async def _apply(self, fault, incoming, request):
@@ -253,3 +253,8 @@ def _refusal(fault):
 def proxy(control_plane, api):
     with FaultProxy(control_plane) as running:
         yield running
+
+
+def _cut(transport):
+    if not transport.is_closing():  # Python 3.11.2 cannot abort a TLS transport that is closed.
+        transport.abort()
