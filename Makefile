@@ -3,6 +3,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+# The order of a set decides ties, and seeded tests must play out the same way each time.
+test unit histories: export PYTHONHASHSEED := 1
 
 .PHONY: help install demo test lint unit format pins deploy parity chaos histories \
 	bench bench-latency bench-preemption bench-memory \

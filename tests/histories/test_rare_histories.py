@@ -133,6 +133,14 @@ RARE = {
         submit("middle", "b", (4, 0, 5)),
         submit("small", "b", (1,), (1,)),
     ],
+    "two alike pods wait for a budget that a failed eviction seemed to spend": [
+        ("add_node", "n", 6, 2),
+        ("set_budget", "a", 0),
+        submit("low", "a", (1, 2), budgeted=True),
+        SETTLE,
+        ("refuse", "eviction", 2),
+        submit("high", "a", (3, 2, 10), (3, 2, 10)),
+    ],
 }
 
 

@@ -155,8 +155,11 @@ class Preemptions:
             self._state.fail(entry, f"preemption: {message}")
 
     def _twins_failure(self, entry: QueuedPod, pod: Pod, diagnosis: Diagnosis) -> NoRemedy | None:
-        """A search that failed for a look-alike that nothing has woken would fail again."""
-        if pod.nominated_node or not diagnosis.curable().any():
+        """A search that failed for a look-alike that nothing has woken would fail again.
+
+        Only a first attempt shares it, or two pods could pass an outdated one back and forth.
+        """
+        if entry.attempts > 1 or pod.nominated_node or not diagnosis.curable().any():
             return None
         twin = self._state.queue.unschedulable.twin(entry, listeners(entry.profile, diagnosis))
         if twin and twin.failure and twin.failure[0] == diagnosis.message():
