@@ -158,9 +158,16 @@ class Checks:
         for pod, victims in self._owed.items():
             waits = pod.name in self._model.pods and not (pod.node or pod.nominated)
             in_vain = waits and not any(map(self._is_stuck, self._model.pods.values()))
+            in_vain = in_vain and not self._lost_its_volume(pod, victims[0].node)
             if in_vain and (not pod.job.minimum or self._missing(pod.job) > 0):
                 names = ", ".join(victim.name for victim in victims)
                 raise CheckError(NEEDLESS_EVICTION, f"{pod.name} evicted {names} and still waits")
+
+    def _lost_its_volume(self, pod, node_name):
+        """As in kube-scheduler, a nomination holds no volume, so two nominees can count on one."""
+        node, volumes = self._model.nodes.get(node_name), self._model.volumes.values()
+        unclaimed = node and any(each.reaches(node) and not each.claim for each in volumes)
+        return pod.job.storage == "local" and not pod.job.minimum and not unclaimed
 
     # The cluster as the engine should see it
 

@@ -21,5 +21,7 @@ def test_histories_pass_every_check(seeds):
     if failures:
         seed, error = next(iter(failures.items()))
         summary = "\n".join(f"Seed {seed}: {error}" for seed, error in failures.items())
-        hint = f"Play it alone: PYTHONHASHSEED=1 BERTH_HISTORIES=1 BERTH_HISTORIES_FIRST_SEED={seed}"
+        hint = (
+            f"Play it alone: PYTHONHASHSEED=1 BERTH_HISTORIES=1 BERTH_HISTORIES_FIRST_SEED={seed}"
+        )
         pytest.fail(f"{summary}\n{hint}\n\n{describe(generate(seed), error.kind)}", pytrace=False)

@@ -213,3 +213,13 @@ def test_a_new_leader_searches_for_no_victims_before_its_first_pod():
     harness.scheduler.step()
     assert [each.pod.name for each in harness.scheduler.drain()] == ["first"]
     assert harness.scheduler.profiles["berth"].remedies_sought == 0
+
+
+@pytest.mark.parametrize("freed", "ab")
+@pytest.mark.parametrize("pauses", range(1, 12))
+def test_a_domain_that_comes_free_during_a_plan_spares_the_victims_in_another(pauses, freed):
+    racks = [node(name, labels={"rack": name}) for name in "ab"]
+    members = gang("g", 2, cpu=2, priority=9, annotations={TOPOLOGY_KEY: "rack"})
+    harness = Sliced(*racks, low("on-a", "a", 4), low("on-b", "b", 4))
+    harness.begin(*members, pauses=pauses).delete(pod(f"on-{freed}")).run()
+    assert (harness.homes(), harness.evicted()) == ({"g-0": freed, "g-1": freed}, [])

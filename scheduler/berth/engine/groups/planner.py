@@ -111,6 +111,8 @@ class GangPlanner:
         cluster, by_uid = self._cluster, {member.pod.uid: member for member in members}
         if (needed := self._group.missing) <= 0 or len(members) < needed:
             return None
+        if decision.preemptions and (idle := self._in_idle_domain(members, needed)):
+            return idle
         # Nodes may have left the pool or the domain.
         nodes = DomainCapacity(cluster, [], self._spec.topology_key).around(decision.nodes.values())
         with self._trial_plan(nodes, needed) as plan:
@@ -195,6 +197,19 @@ class GangPlanner:
         self._plans = [*(each for each in self._plans if not each.short_by), plan]
         with self._cluster.trial():
             yield plan
+
+    def _in_idle_domain(self, members: list[Member], needed: int) -> GangDecision | None:
+        """Room may have come free in a domain other than the one that has the victims."""
+        if not self._spec.topology_key:
+            return None
+        capacity = DomainCapacity(self._cluster, members, self._spec.topology_key)
+        with members[0].profile.slicer.uninterrupted():
+            for domain in capacity.tightest(needed)[:_DOMAINS_TRIED]:
+                with self._trial_plan(capacity.nodes_in(domain), needed) as plan:
+                    plan.fill(capacity.hardest_first())
+                    if self._suffices(plan):
+                        return GangDecision(nodes=plan.assigned, stateful=plan.stateful)
+        return None
 
     def _leaving(self) -> list[Pod]:
         """The pods that are terminating on the nominated nodes."""
