@@ -7,7 +7,7 @@ from berth.model.groups import TOPOLOGY_KEY
 from berth.model.selectors import Selector
 from tests.support import storage
 from tests.support.engine import Harness
-from tests.support.gangs import gang
+from tests.support.gangs import gang, member
 from tests.support.manifests import created, node, pod, with_metadata
 from tests.support.preemption import STRICT, WEB, budget, low
 from tests.support.quotas import quota, team_pod
@@ -223,3 +223,21 @@ def test_a_domain_that_comes_free_during_a_plan_spares_the_victims_in_another(pa
     harness = Sliced(*racks, low("on-a", "a", 4), low("on-b", "b", 4))
     harness.begin(*members, pauses=pauses).delete(pod(f"on-{freed}")).run()
     assert (harness.homes(), harness.evicted()) == ({"g-0": freed, "g-1": freed}, [])
+
+
+@pytest.mark.parametrize("pauses", range(1, 7))
+def test_a_small_member_that_arrives_during_the_plan_spares_its_victims(pauses):
+    large, small = (member(f"g-{cpu}", "g", min_member=1, cpu=cpu, priority=9) for cpu in (4, 1))
+    harness = Sliced(*full("abc", cpu=3)).begin(large, pauses=pauses)
+    harness.apply(small)
+    while not (harness.homes() or harness.evicted()):
+        harness.step()
+    assert (list(harness.homes()), harness.evicted()) == (["g-1"], [])
+
+
+@pytest.mark.parametrize("pauses", range(20, 32))
+def test_nothing_is_reclaimed_from_a_team_whose_quota_is_deleted_during_the_plan(pauses):
+    harness = Sliced(*full("abc", namespace="b"), quota("a", min=8), quota("b", min=0))
+    harness.begin(*gang("g", 2, cpu=4, namespace="a"), pauses=pauses)
+    harness.delete(quota("b")).run()
+    assert harness.evicted() == []

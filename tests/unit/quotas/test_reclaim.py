@@ -214,3 +214,12 @@ def test_never_break_disruption_budgets():
     assert "PodDisruptionBudget protects" in harness.report("b").message
     harness.apply(budget(1)).run()
     assert harness.evicted() == ["a0"]
+
+
+def test_a_borrower_keeps_the_room_that_it_made_when_a_guaranteed_teammate_fits_beside_it():
+    placed = [team_pod("a0", 4, on="n"), team_pod("a1", 4, on="m")]
+    harness = Harness(node("n"), node("m"), quota("a", min=5), *placed)
+    harness.apply(team_pod("a-big", 3, priority=10), team_pod("a-small", 1, priority=5)).run()
+    [victim] = harness.evicted()
+    assert harness.delete(team_pod(victim)).binds(60).keys() == {"a-big", "a-small"}
+    assert harness.evicted() == [victim]

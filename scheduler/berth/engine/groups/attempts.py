@@ -240,9 +240,11 @@ class GangAttempts:
             return planner.starts_without(pods)
 
     def _differs(self, gang: Gang, search: Search) -> bool:
-        """Whether a member that the plan began with has since gone, or been edited."""
-        now = {each.pod.uid: each.pod for each in self.waiting(gang)} if search.has_paused else {}
-        return search.has_paused and not all(
+        """Whether a member has come, gone or been edited since the plan began."""
+        if not search.has_paused:
+            return False
+        now = {each.pod.uid: each.pod for each in self.waiting(gang)}
+        return len(now) != len(search.pods) or not all(
             pod.uid in now and is_same_request(pod, now[pod.uid]) for pod in search.pods
         )
 

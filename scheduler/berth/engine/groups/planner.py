@@ -111,7 +111,7 @@ class GangPlanner:
         cluster, by_uid = self._cluster, {member.pod.uid: member for member in members}
         if (needed := self._group.missing) <= 0 or len(members) < needed:
             return None
-        if decision.preemptions and (idle := self._in_idle_domain(members, needed)):
+        if decision.preemptions and (idle := self._without_victims(members, needed)):
             return idle
         # Nodes may have left the pool or the domain.
         nodes = DomainCapacity(cluster, [], self._spec.topology_key).around(decision.nodes.values())
@@ -198,9 +198,9 @@ class GangPlanner:
         with self._cluster.trial():
             yield plan
 
-    def _in_idle_domain(self, members: list[Member], needed: int) -> GangDecision | None:
-        """Room may have come free in a domain other than the one that has the victims."""
-        if not self._spec.topology_key:
+    def _without_victims(self, members: list[Member], needed: int) -> GangDecision | None:
+        """Room may have come free in another domain, or for members that the plan left out."""
+        if not self._spec.topology_key and len(members) == needed:
             return None
         capacity = DomainCapacity(self._cluster, members, self._spec.topology_key)
         with members[0].profile.slicer.uninterrupted():

@@ -1,6 +1,6 @@
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -93,6 +93,7 @@ class CapacityScheduling(Plugin):
                 undermines = self._over_min(pod) and any(
                     h.namespace == pod.namespace for h in holders
                 )
+                undermines = undermines and node_name != pod.nominated_node  # It was there first.
                 kept[at] = undermines or not self.context.fitting(pod, nodes.only(at), holders)[0]
         yield Rejection("node(s) had room kept for a team's guaranteed quota", kept)
 
@@ -144,12 +145,18 @@ class CapacityScheduling(Plugin):
             )
         if isinstance(found, Preemption):
             allowed = found.still_allowed
+
+            def still_allowed(victims: Sequence[Pod]) -> bool:
+                borrowed = all(each.terminating or is_borrower(each) for each in victims)
+                return (
+                    borrowed
+                    and pod.namespace in self._quotas
+                    and not self._over_min(pod)
+                    and (not allowed or allowed(victims))
+                )
+
             return replace(
-                found,
-                describe=partial(self._reclaimed, pod),
-                still_allowed=lambda pods: (
-                    not self._over_min(pod) and (not allowed or allowed(pods))
-                ),
+                found, describe=partial(self._reclaimed, pod), still_allowed=still_allowed
             )
         message = found.evidence and f"reclaim: {found.evidence}"
         return NoRemedy(message, found.keep_nomination, found.retry_after)
