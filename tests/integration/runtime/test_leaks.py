@@ -59,11 +59,13 @@ async def test_memory_and_sockets_level_off(api, control_plane, monkeypatch):
             Scheduler(load_settings(), time.monotonic, random.Random(0)),
             SoleReplica(),
         )
-        dispatcher = Dispatcher(scheduler, Writer(client, sole.term), Metrics())
+        metrics = Metrics()
+        dispatcher = Dispatcher(scheduler, Writer(client, sole.term), metrics)
         informers = dispatcher.informers.by_kind.values()
         tasks = [asyncio.create_task(part.run()) for part in (dispatcher, *informers)]
         await dispatcher.informers.until_synced()
-        tasks.append(asyncio.create_task(SchedulingLoop(scheduler, dispatcher, sole).run()))
+        loop = SchedulingLoop(scheduler, dispatcher, sole, metrics)
+        tasks.append(asyncio.create_task(loop.run()))
 
         sizes = []
         for round_number in range(ROUNDS):
