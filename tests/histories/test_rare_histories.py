@@ -141,6 +141,30 @@ RARE = {
         ("refuse", "eviction", 2),
         submit("high", "a", (3, 2, 10), (3, 2, 10)),
     ],
+    "a borrower fits beside a guaranteed teammate that is nominated": [
+        ("add_node", "n", 4),
+        ("set_quota", "b", {"cpu": 1}, {"cpu": 5}),
+        submit("first", "b", (4, 0, 10), grace=30),
+        SETTLE,
+        ("add_node", "m", 4),
+        submit("other", "a", (4, 0, 5)),
+        submit("borrower", "b", (2, 0, 10)),
+        SETTLE,
+        submit("owed", "b", (1,)),
+        ("delete_job", "first"),
+    ],
+    "a gang's own members make a borrower of its guaranteed teammate": [
+        ("add_node", "n", 8),
+        ("add_node", "m", 4),
+        ("add_node", "o", 4),
+        ("set_quota", "a", {"cpu": 5}, {}),
+        ("set_quota", "b", {"cpu": 2}, {}),
+        submit("top", "b", *[(3, 0, 10)] * 4, minimum=4),
+        submit("small", "c", (1,), (1,), (1,)),
+        submit("owed", "a", (4,)),
+        submit("g", "a", *[(4, 0, 5)] * 3, minimum=3),
+        submit("filler", "b", (1, 0, 10)),
+    ],
 }
 
 

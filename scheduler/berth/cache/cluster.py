@@ -42,6 +42,8 @@ class ClusterCache:
         self.table = NodeTable(pool or Selector())
         self.pods: dict[str, Pod] = {}
         """By UID, every bound or assumed pod that has not finished, of any scheduler."""
+        self.terminating: dict[str, None] = {}
+        """The UIDs of those that are terminating."""
         self.holds = Holds()
         self.namespace_labels: dict[str, Labels] = {}
         self.selected = SelectorCounts(self, self.pods.__getitem__)
@@ -81,6 +83,14 @@ class ClusterCache:
     def pods_on(self, node_name: str) -> Collection[Pod]:
         row = self.table.row_of.get(node_name)
         return () if row is None else self.table.pods[row].values()
+
+    def leaving(self, node_names: Iterable[str], namespace: str | None = None) -> list[Pod]:
+        """The pods that are about to free room on these nodes, or a namespace's quota anywhere."""
+        pods = {pod.uid: pod for name in node_names for pod in self.pods_on(name)}
+        for uid in self.terminating if namespace is not None else ():
+            if self.pods[uid].namespace == namespace:
+                pods[uid] = self.pods[uid]
+        return [pod for pod in pods.values() if pod.leaving]
 
     def holds_on(self, node_name: str) -> list[Hold]:
         return self.holds.on_row(self.table.row_of.get(node_name, NO_ROW))
@@ -292,11 +302,15 @@ class ClusterCache:
         recount = old is None or pod is None or _core_fields(old) != _core_fields(pod)
         if old is not None and recount:
             del self.pods[uid], table.pods[old_row][uid]
+            if old.terminating:
+                del self.terminating[uid]
             table.count_pod(old, old_row, -1)
             self.selected.count_pod(old, old_row, -1)
         if pod is not None:
             self.pods[uid] = table.pods[row][uid] = pod
             if recount:
+                if pod.terminating:
+                    self.terminating[uid] = None
                 table.count_pod(pod, row, 1)
                 self.selected.count_pod(pod, row, 1)
         for counts in self._counting[PODS]:

@@ -52,9 +52,11 @@ class PodAttempts:
                     self._searches.defer()
                 search.listen_for([pod])
                 search.listeners = listeners(entry.profile, decision.diagnosis)
-                asked = entry.pod
+                asked, needed = entry.pod, _is_needed(entry)
                 remedy = self._preemptions.remedy(entry, pod, decision.diagnosis)
-                if search.has_paused and not is_same_request(asked, entry.pod):
+                if search.has_paused and (
+                    _is_needed(entry) != needed or not is_same_request(asked, entry.pod)
+                ):
                     self._state.queue.retry(entry, error=False)
                     return
                 if search.has_paused:
@@ -93,6 +95,12 @@ class PodAttempts:
                 hold_all(cluster, claims)
                 decision = decide(entry.profile, directed, self._random)
         return pod, decision
+
+
+def _is_needed(entry: QueuedPod) -> bool:
+    """Whether its gang is below its minimum. A spare member is planned with the gang once it is."""
+    group = entry.profile.groups.by_member.get(entry.pod.uid)
+    return group is not None and group.missing > 0
 
 
 def _likely_room(cluster: ClusterCache, entry: QueuedPod) -> list[Hold]:

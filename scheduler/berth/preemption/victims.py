@@ -330,11 +330,12 @@ def fits_without(profile: Profile, pod: Pod, node: Nodes, leaving: Iterable[Pod]
 
 
 def room_is_coming(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> bool:
-    """Whether the pod will fit on its nominated node once the pods leaving it have gone."""
+    """Whether the pod will fit on its nominated node once the pods in its way have left."""
     position = diagnosis.nodes.position(pod.nominated_node)
     if position is None:
         return False
-    leaving = [each for each in profile.cluster.pods_on(pod.nominated_node) if each.leaving]
+    team = pod.namespace if diagnosis.refusal else None
+    leaving = profile.cluster.leaving([pod.nominated_node], team)
     return bool(leaving) and fits_without(profile, pod, diagnosis.nodes.only(position), leaving)
 
 

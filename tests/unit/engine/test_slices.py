@@ -241,3 +241,14 @@ def test_nothing_is_reclaimed_from_a_team_whose_quota_is_deleted_during_the_plan
     harness.begin(*gang("g", 2, cpu=4, namespace="a"), pauses=pauses)
     harness.delete(quota("b")).run()
     assert harness.evicted() == []
+
+
+def test_a_spare_member_stops_its_own_search_when_the_gang_comes_to_need_it():
+    first = member("g-first", "g", min_member=1, cpu=4, priority=9)
+    harness = Sliced(*full("abc"), node("free"), first)
+    [order] = [each for each in harness.instructions if isinstance(each, Bind)]
+    harness.instructions.clear()
+    harness.begin(member("g-spare", "g", min_member=1, cpu=4, priority=9), pauses=1)
+    harness.scheduler.bind_failed(order.pod, "refused")
+    harness.step(50)
+    assert (harness.homes(), harness.evicted()) == ({}, [])

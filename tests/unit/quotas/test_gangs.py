@@ -110,3 +110,20 @@ def test_a_gang_that_lost_a_borrowed_member_does_not_cause_more_evictions():
     harness.apply(member("again", "g", cpu=1, namespace="a")).run(1)
     assert harness.delete(member(victim, "g", namespace="a")).binds() == {"b1": "n"}
     assert harness.evicted() == [victim]
+
+
+def test_a_gang_at_its_max_that_moves_still_counts_on_the_teammate_that_it_evicted():
+    placed = [team_pod("a0", 2, on="n"), team_pod("b0", 4, on="m", priority=1)]
+    harness = Harness(node("n"), node("m"), quota("a", max=4), *placed)
+    harness.apply(*gang("g", 2, cpu=2, priority=9, namespace="a")).run()
+    assert harness.evicted() == ["a0"]
+    harness.apply(node("n", unschedulable=True)).run(10)
+    harness.delete(team_pod("b0")).run(10)
+    assert [harness.report(name).nominated_node for name in ("g-0", "g-1")] == ["m", "m"]
+    assert harness.delete(team_pod("a0")).binds(10) == {"g-0": "m", "g-1": "m"}
+
+
+def test_a_gang_beyond_min_evicts_no_guaranteed_teammate():
+    harness = Harness(node("n"), node("m"), quota("a", min=4), team_pod("a0", 4, on="n"))
+    harness.apply(*gang("g", 2, cpu=4, priority=9, namespace="a")).run(10)
+    assert harness.evicted() == []

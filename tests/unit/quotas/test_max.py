@@ -139,3 +139,13 @@ def test_usage_is_not_tracked_until_a_quota_exists():
     assert Teams.usage not in harness.cluster.indexes
     assert harness.apply(quota("a", max=1), node("m")).binds() == {}
     assert harness.report("a1").reason == "QuotaExceeded"
+
+
+def test_a_nominee_keeps_its_room_while_a_teammates_victim_still_uses_the_quota():
+    placed = [team_pod("a0", 1, on="n"), team_pod("a1", 2, on="m", priority=1)]
+    harness = Harness(node("n"), node("m"), quota("a", max=3), *placed)
+    harness.apply(team_pod("a-first", priority=9), team_pod("a-second", priority=9)).run()
+    assert harness.evicted() == ["a0", "a1"]
+    harness.delete(team_pod("a0")).run()
+    assert harness.report("a-first").nominated_node == "n"
+    assert harness.delete(team_pod("a1")).binds(60) == {"a-first": "n", "a-second": "m"}

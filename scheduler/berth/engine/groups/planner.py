@@ -68,6 +68,7 @@ class GangPlanner:
         self._weakest = min(ranks[: group.minimum], default=self._priority)
         """The lowest priority among the members that make up its minimum."""
         self._seeks_victims = True
+        self._is_refused = False
         self._plans: list[GangPlan] = []
         """Those that were enough, and the latest."""
         self._capacity = DomainCapacity(cluster, members, spec.topology_key)
@@ -87,6 +88,7 @@ class GangPlanner:
         decision = self._as_things_are()
         if decision.starts:
             return decision
+        self._is_refused = decision.is_refused
         if decision.is_refused and (whole := self.refusal_of_all()):
             decision.summary, decision.diagnosis = whole.summary, whole.diagnosis
         with self._cluster.trial():
@@ -212,9 +214,9 @@ class GangPlanner:
         return None
 
     def _leaving(self) -> list[Pod]:
-        """The pods that are terminating on the nominated nodes."""
-        names = dict.fromkeys(self._nominations.values())
-        return [pod for name in names for pod in self._cluster.pods_on(name) if pod.leaving]
+        """The terminating pods that its nominees are waiting for."""
+        team = self._group.key[0] if self._nominations and self._is_refused else None
+        return self._cluster.leaving(dict.fromkeys(self._nominations.values()), team)
 
     def _to_come(self) -> list[Member]:
         rest = untaken(self._group) - total_requests(pod for pod, _ in self._members)
@@ -295,7 +297,7 @@ class GangPlanner:
             yield from map(capacity.nodes_in, capacity.tightest(self._needed)[:_DOMAINS_TRIED])
 
     def _once_victims_leave(self, nominations: dict[str, str]) -> GangDecision | None:
-        """Leaves the trial without the pods that are terminating on nominated nodes."""
+        """Leaves the trial without the terminating pods that its nominees are waiting for."""
         cluster, leaving = self._cluster, self._leaving()
         if not leaving:
             return None
@@ -305,7 +307,7 @@ class GangPlanner:
             Member(replace(pod, nominated_node=nominations.get(pod.uid, "")), profile)
             for pod, profile in sorted(self._order, key=lambda m: m.pod.uid not in nominations)
         ]
-        nodes = self._capacity.around(pod.node_name for pod in leaving)
+        nodes = self._capacity.around(nominations.values())
         with self._trial_plan(nodes, self._needed) as plan:
             plan.fill(nominees)
             if not self._suffices(plan):

@@ -1,4 +1,3 @@
-import heapq
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -83,18 +82,13 @@ class CapacityScheduling(Plugin):
         """Keep the room of a guaranteed nominee from pods of higher priority too."""
         if not self._quotas or pod.priority >= SYSTEM_PRIORITY:
             return
-        if not (by_node := self._guaranteed_holders_below(pod)):
+        if not (by_node := self._guaranteed_holders_below(pod, nodes)):
             return
         kept, fitting = nodes.mask(False), self.context.fitting(pod, nodes)
         for node_name, holders in by_node.items():
             if (at := nodes.position(node_name)) is not None and fitting[at]:
                 self._in_the_way.update((holder.uid, True) for holder in holders)
-                # A teammate that borrows would make a borrower of the nominee too.
-                undermines = self._over_min(pod) and any(
-                    h.namespace == pod.namespace for h in holders
-                )
-                undermines = undermines and node_name != pod.nominated_node  # It was there first.
-                kept[at] = undermines or not self.context.fitting(pod, nodes.only(at), holders)[0]
+                kept[at] = not self.context.fitting(pod, nodes.only(at), holders)[0]
         yield Rejection("node(s) had room kept for a team's guaranteed quota", kept)
 
     def victim_rule(self, pod: Pod) -> Guarantees | None:
@@ -227,11 +221,7 @@ class CapacityScheduling(Plugin):
         if (quota := self._quotas.get(pod.namespace)) is None:
             return ""
         usage = plus(self.teams.staying(pod.namespace), [pod, *self._other_holders(pod)])
-        if (group := self.context.group(pod)) and group.missing > 1:
-            to_come = [each for each in group.pending() if each.uid != pod.uid]
-            for resource in quota.min:
-                amounts = [each.amount(resource) for each in to_come]
-                usage[resource] += sum(heapq.nlargest(group.missing - 1, amounts))
+        usage.update(self.teams.rest_of_gang(pod))
         return "; ".join(
             f"{format_amount(r, usage[r])} {r}, {format_amount(r, usage[r] - least)} over its min "
             f"of {format_amount(r, least)}"
@@ -249,7 +239,7 @@ class CapacityScheduling(Plugin):
         )
         return f"Reclaimed for {job}: {victim.namespace} used {figures}"
 
-    def _guaranteed_holders_below(self, pod: Pod) -> dict[str, list[Pod]]:
+    def _guaranteed_holders_below(self, pod: Pod, nodes: Nodes) -> dict[str, list[Pod]]:
         """By node, the guaranteed holders that `pod` would displace by priority alone."""
         holders = self._nominees()
         usages: dict[str, Counter[str]] = {}
@@ -257,12 +247,20 @@ class CapacityScheduling(Plugin):
         for holder in holders:
             team = holder.namespace
             if holder.priority < pod.priority and team in self._quotas:
+                if nodes.position(holder.node_name) is None:
+                    continue
                 if team not in usages:
                     held = (each for each in holders if each.namespace == team)
                     usages[team] = plus(self.teams.staying(team), held)
-                if guaranteed(self._quotas[team], holder.demand, usages[team]):
+                if guaranteed(self._quotas[team], holder.demand, usages[team]) or (
+                    team == pod.namespace and self._only_covered(holder, pod)
+                ):
                     by_node[holder.node_name].append(holder)
         return by_node
+
+    def _only_covered(self, holder: Pod, teammate: Pod) -> bool:
+        """Teammates that borrow would not evict such a pod, so they leave it its room too."""
+        return self.teams.covered_on(holder.node_name, [holder, teammate]) == {holder.uid}
 
     def _other_holders(self, pod: Pod) -> list[Pod]:
         return [p for p in self._nominees() if p.namespace == pod.namespace and p.uid != pod.uid]

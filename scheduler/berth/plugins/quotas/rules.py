@@ -6,6 +6,7 @@ evicted pod cannot answer with an eviction of its own.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -25,6 +26,20 @@ class _QuotaRule(VictimRule):
         self._teams = teams
         self._pod = pod
         self._quotas = teams.quotas
+
+    def _staying(self, namespace: str) -> Counter[str]:
+        staying = self._teams.staying(namespace)
+        return staying - self._siblings if namespace == self._pod.namespace else staying
+
+    @cached_property
+    def _siblings(self) -> Counter[str]:
+        """What its gang has placed so far. The gang may never start, so that makes no borrowers."""
+        group = self._teams.context.group(self._pod)
+        return plus({}, group.placed() if group and group.missing > 0 else ())
+
+    @cached_property
+    def _with_gang(self) -> Counter[str]:
+        return plus(self._siblings + self._teams.rest_of_gang(self._pod), [self._pod])
 
     def _others(self, *, covered: bool) -> Iterator[Use]:
         """The uses of other teams that their min covers, or those that it does not."""
@@ -51,7 +66,7 @@ class _QuotaRule(VictimRule):
 
     def _must_stay(self, namespace: str, pods: list[Pod], borrows: _Borrows) -> Iterator[Pod]:
         """A pod may go only if it, and each pod gone before it, would be a borrower when remade."""
-        quota, left = self._quotas[namespace], self._teams.staying(namespace)
+        quota, left = self._quotas[namespace], self._staying(namespace)
         gone: dict[Hashable, Pod] = {}
         for pod in pods:
             going = gone if pod.footprint in gone else gone | {pod.footprint: pod}
@@ -94,17 +109,9 @@ class Guarantees(_QuotaRule):
         Without it another team could take the whole node, its replacement would reclaim that,
         the larger teammates would move in beside it, and so on without end.
         """
-        namespace = self._pod.namespace
-        if not teammates or (quota := self._quotas.get(namespace)) is None:
+        if not teammates or self._pod.namespace not in self._quotas:
             return set()
-        on_node = self._teams.context.pods_on(teammates[0].node_name)
-        here = [pod for pod in on_node if pod.namespace == namespace and not pod.terminating]
-        elsewhere = self._teams.staying(namespace) - plus({}, here)
-        covered = {
-            pod.uid
-            for pod in (self._pod, *here)
-            if guaranteed(quota, pod.demand, plus(elsewhere, [pod]))
-        }
+        covered = self._teams.covered_on(teammates[0].node_name, [self._pod])
         going = [pod.uid for pod in teammates if pod.uid in covered]
         return set(going[:1]) if len(going) == len(covered) else set()
 
@@ -113,7 +120,7 @@ class Guarantees(_QuotaRule):
         quota = self._quotas.get(self._pod.namespace)
         if quota is None or not teammates:
             return False
-        beside = plus(self._teams.staying(self._pod.namespace), [self._pod])
+        beside = self._staying(self._pod.namespace) + self._with_gang
         usage = beside - plus({}, teammates)
         # A victim must not come back with a right to reclaim that the pod itself did not have.
         gains_right = not guaranteed(quota, self._pod.demand, beside) and any(

@@ -1,7 +1,8 @@
 """Each namespace's quota and what it uses."""
 
+import heapq
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -65,6 +66,31 @@ class Teams:
         """What is held for the pod's teammates, of the resources that it requests."""
         uses = (Use("staying", pod.namespace, resource) for resource in pod.demand)
         return Counter({u.resource: self.usage.total(u, pod) - self.usage.total(u) for u in uses})
+
+    def covered_on(self, node_name: str, newcomers: Sequence[Pod]) -> set[str]:
+        """The UIDs of the pods that min would cover, each as its team's only one on the node.
+
+        They are from `newcomers`, which are all of one team, and that team's pods on the node.
+        """
+        namespace = newcomers[0].namespace
+        on_node = self.context.pods_on(node_name)
+        here = [pod for pod in on_node if pod.namespace == namespace and not pod.terminating]
+        quota, elsewhere = self.quotas[namespace], self.staying(namespace) - plus({}, here)
+        return {
+            pod.uid
+            for pod in (*newcomers, *here)
+            if guaranteed(quota, pod.demand, plus(elsewhere, [pod]))
+        }
+
+    def rest_of_gang(self, pod: Pod) -> Counter[str]:
+        """The most that the members still to be placed after this one could add."""
+        rest: Counter[str] = Counter()
+        if (group := self.context.group(pod)) and group.missing > 1:
+            to_come = [each for each in group.pending() if each.uid != pod.uid]
+            for resource in self.quotas[pod.namespace].min:
+                amounts = [each.amount(resource) for each in to_come]
+                rest[resource] = sum(heapq.nlargest(group.missing - 1, amounts))
+        return rest
 
     def total(self, view: str, namespace: str) -> Counter[str]:
         uses = self.usage.keys((view, namespace))
