@@ -109,8 +109,11 @@ class Scheduler:
         self.placements.expire()
         self._evictions.give_up_on_overdue()
         if not self._holds_restored:
-            self._restoring = self._restoring or greenlet(self.gangs.restore_holds)
-            self._holds_restored = self.slicer.run(self._restoring)
+            slicer, paused = self.slicer, self._restoring
+            self._restoring = (
+                slicer.resume(paused) if paused else slicer.start(self.gangs.restore_holds)
+            )
+            self._holds_restored = self._restoring is None
             if not self._holds_restored:
                 return True
         self.gangs.tick()

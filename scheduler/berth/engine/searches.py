@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -124,17 +125,13 @@ class Searches:
     def _run(self, search: Search) -> bool:
         """Returns whether the attempt has ended."""
         entry = search.entry
-
-        def attempt() -> None:
-            self._attempt(search)
-            search.work = None
-
+        entry.state, entry.search = "in flight", search
         if search.work is None:
-            search.work, entry.woken = greenlet(attempt), False
+            entry.woken = False
+            search.work = self._slicer.start(partial(self._attempt, search))
         else:
             self._paused.remove(search)
-        entry.state, entry.search = "in flight", search
-        self._slicer.run(search.work)
+            search.work = self._slicer.resume(search.work)
         if search.work is None:
             self._finish(search)
             return True

@@ -1,6 +1,7 @@
 """Runs long work in slices, so that other pods are scheduled between them."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -8,6 +9,9 @@ from greenlet import getcurrent, greenlet
 
 from berth.cache.cluster import ClusterCache
 from berth.framework.groups import Groups
+
+_thread = threading.local()
+"""Its `idle` is a greenlet that has done its work, since a new one costs a tenth of a decision."""
 
 
 class Slicer:
@@ -27,17 +31,24 @@ class Slicer:
         self._clock = clock
         self._deadline = math.inf
 
-    def run(self, work: greenlet) -> bool:
-        """Begin or resume it for one slice. Returns whether it has ended."""
+    def start(self, call: Callable[[], object]) -> greenlet | None:
+        """Run it for one slice. Returns what `resume` takes, or None if the call has returned."""
+        worker = vars(_thread).pop("idle", None) or greenlet(_serve)
+        worker.parent = getcurrent()
+        return self.resume(worker, [call])
+
+    def resume(self, worker: greenlet, *args: object) -> greenlet | None:
         self._deadline = self._clock() + self.seconds
         try:
-            work.switch()
+            if worker.switch(*args) is not _thread:
+                return worker
         finally:
             self._deadline = math.inf
-        return not work
+        _thread.idle = worker
+        return None
 
     def checkpoint(self) -> bool:
-        """Pause if the slice is over, and return whether it was. Outside `run` it never is."""
+        """Pause if the slice is over, and return whether it was. Outside a slice it never is."""
         if is_over := self._deadline != math.inf and self._clock() >= self._deadline:
             self.pause()
         return is_over
@@ -64,3 +75,10 @@ class Slicer:
         self.seconds_paused = paused_before + now - began
         # A large trial is slow to take back and make again, and the work must still get on.
         self._deadline = max(self._deadline, now + 2 * undoing)
+
+
+def _serve(calls: list[Callable[[], object]]) -> None:
+    """It keeps no call, since nothing that an idle greenlet refers to can be collected."""
+    while True:
+        calls.pop()()
+        calls = getcurrent().parent.switch(_thread)

@@ -1,5 +1,8 @@
 """Long searches pause, and the cluster changes while they do."""
 
+import gc
+import weakref
+
 import pytest
 
 from berth.engine.instructions import Bind, Evict
@@ -252,3 +255,12 @@ def test_a_spare_member_stops_its_own_search_when_the_gang_comes_to_need_it():
     harness.scheduler.bind_failed(order.pod, "refused")
     harness.step(50)
     assert (harness.homes(), harness.evicted()) == ({}, [])
+
+
+def test_the_greenlet_that_is_kept_for_the_next_attempt_keeps_no_engine_alive():
+    harness = Harness(node("n"), pod("p"))
+    assert harness.binds() == {"p": "n"}
+    cluster = weakref.ref(harness.cluster)
+    del harness
+    gc.collect()
+    assert cluster() is None
