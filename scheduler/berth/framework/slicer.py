@@ -1,7 +1,6 @@
 """Runs long work in slices, so that other pods are scheduled between them."""
 
 import math
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -10,8 +9,7 @@ from greenlet import getcurrent, greenlet
 from berth.cache.cluster import ClusterCache
 from berth.framework.groups import Groups
 
-_thread = threading.local()
-"""Its `idle` is a greenlet that has done its work, since a new one costs a tenth of a decision."""
+_RETURNED = object()
 
 
 class Slicer:
@@ -33,18 +31,18 @@ class Slicer:
 
     def start(self, call: Callable[[], object]) -> greenlet | None:
         """Run it for one slice. Returns what `resume` takes, or None if the call has returned."""
-        worker = vars(_thread).pop("idle", None) or greenlet(_serve)
-        worker.parent = getcurrent()
+        # A new greenlet costs a tenth of a decision, so each caller's keeps an idle one.
+        worker = vars(getcurrent()).pop("idle_worker", None) or greenlet(_serve)
         return self.resume(worker, [call])
 
     def resume(self, worker: greenlet, *args: object) -> greenlet | None:
         self._deadline = self._clock() + self.seconds
         try:
-            if worker.switch(*args) is not _thread:
+            if worker.switch(*args) is not _RETURNED:
                 return worker
         finally:
             self._deadline = math.inf
-        _thread.idle = worker
+        vars(getcurrent())["idle_worker"] = worker
         return None
 
     def checkpoint(self) -> bool:
@@ -81,4 +79,4 @@ def _serve(calls: list[Callable[[], object]]) -> None:
     """It keeps no call, since nothing that an idle greenlet refers to can be collected."""
     while True:
         calls.pop()()
-        calls = getcurrent().parent.switch(_thread)
+        calls = getcurrent().parent.switch(_RETURNED)
