@@ -11,6 +11,7 @@ from berth.framework.explaining import Detail, Fix, Obstacle, Spec, Violation
 from berth.framework.functions import array_filter, array_score, node_filter, node_score
 from berth.framework.groups import Group, Membership
 from berth.framework.plugin import MAX_SCORE, Arguments, Plugin, VictimRule, Wakes
+from berth.framework.queues import QueueMembership
 from berth.framework.verdicts import Change, NoRemedy, Preemption, Refusal, Rejection, Wait
 from berth.model.custom import CustomObject, custom_resource
 from berth.model.groups import GroupSpec
@@ -50,6 +51,7 @@ __all__ = [
     "Pod",
     "PodSelector",
     "Preemption",
+    "QueueMembership",
     "Refusal",
     "Rejection",
     "Spec",

@@ -179,10 +179,11 @@ class Cluster:
         raise RuntimeError("The scheduler never went idle. Does a plugin keep waking its pods?")
 
     def _kind(self, manifest: _Manifest) -> Kind[Any]:
-        for kind in self._scheduler.kinds:
-            if kind.name == manifest["kind"]:
-                return kind
-        raise LookupError(f"No plugin watches the kind {manifest['kind']}.")
+        named = [kind for kind in self._scheduler.kinds if kind.name == manifest["kind"]]
+        if not named:
+            raise LookupError(f"No plugin watches the kind {manifest['kind']}.")
+        group = manifest.get("apiVersion", "").rpartition("/")[0]
+        return next((kind for kind in named if kind.group == group), named[0])
 
 
 def _stored(kind: Kind[Any], manifest: _Manifest) -> Any:

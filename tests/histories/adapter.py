@@ -12,7 +12,7 @@ class Hold(NamedTuple):
     team: str
     pod_name: str
     gang_name: str
-    """Empty if the room is a nominee's."""
+    """Empty if the room is a single pod's."""
     priority: int
     cpu: int
     gpus: int

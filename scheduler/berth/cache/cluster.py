@@ -84,12 +84,13 @@ class ClusterCache:
         row = self.table.row_of.get(node_name)
         return () if row is None else self.table.pods[row].values()
 
-    def leaving(self, node_names: Iterable[str], namespace: str | None = None) -> list[Pod]:
-        """The pods that are about to free room on these nodes, or a namespace's quota anywhere."""
+    def leaving(
+        self, node_names: Iterable[str], elsewhere: Callable[[Pod], bool] | None = None
+    ) -> list[Pod]:
+        """The pods that are about to free room on these nodes, and others that pass a test."""
         pods = {pod.uid: pod for name in node_names for pod in self.pods_on(name)}
-        for uid in self.terminating if namespace is not None else ():
-            if self.pods[uid].namespace == namespace:
-                pods[uid] = self.pods[uid]
+        if elsewhere is not None:
+            pods |= {uid: self.pods[uid] for uid in self.terminating if elsewhere(self.pods[uid])}
         return [pod for pod in pods.values() if pod.leaving]
 
     def holds_on(self, node_name: str) -> list[Hold]:
@@ -107,7 +108,8 @@ class ClusterCache:
 
     def subscribe(self, kind: Kind[Any], handler: Callable[[Any, Any], object]) -> None:
         self._subscribers[kind].append(handler)
-        for item in all_of(self.table) if kind is NODES else self._objects[kind].all():
+        own: dict[Kind[Any], Iterable[Any]] = {PODS: self.pods.values(), NODES: all_of(self.table)}
+        for item in own[kind] if kind in own else self._objects[kind].all():
             handler(None, item)
 
     @contextmanager
@@ -261,6 +263,9 @@ class ClusterCache:
             counts.update(name, new, row)
         for counts in self._reading[kind]:
             counts.refile_readers(name)
+        self._publish(kind, old, new)
+
+    def _publish(self, kind: Kind[Any], old: Any, new: Any) -> None:
         for handler in self._subscribers[kind]:
             try:
                 handler(old, new)
@@ -315,6 +320,8 @@ class ClusterCache:
                 self.selected.count_pod(pod, row, 1)
         for counts in self._counting[PODS]:
             counts.update(uid, pod, row)
+        if self._subscribers[PODS] and old is not pod:
+            self._publish(PODS, old, pod)
         if old_row not in (row, NO_ROW):
             self._release_if_unused(old_row)
         return old

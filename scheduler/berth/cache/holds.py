@@ -4,10 +4,17 @@ from typing import Literal, NamedTuple
 
 from berth.model.pod import Pod
 
-HoldReason = Literal["nomination", "gang", "move"]
+HoldReason = Literal["nomination", "gang", "pod", "move"]
 
 NO_NODE = "*"
 """Where a hold is that keeps only a share of something cluster-wide, such as a quota."""
+
+_PURPOSES = {
+    "nomination": "the nominated pod",
+    "gang": "gang",
+    "pod": "the waiting pod",
+    "move": "the replacement of",
+}
 
 
 class Hold(NamedTuple):
@@ -17,7 +24,7 @@ class Hold(NamedTuple):
     """With the held node as its `node_name`. Unless nominated, it is a copy with its own UID."""
     reason: HoldReason
     owner: str
-    """The nominee, the gang or the pod being moved, as namespace/name."""
+    """The gang, or the pod that is nominated, waiting or being moved, as namespace/name."""
 
     @property
     def is_nomination(self) -> bool:
@@ -27,8 +34,7 @@ class Hold(NamedTuple):
     @property
     def purpose(self) -> str:
         """It follows "held for" in a message."""
-        prefix = {"nomination": "the nominated pod", "gang": "gang", "move": "the replacement of"}
-        return f"{prefix[self.reason]} {self.owner}"
+        return f"{_PURPOSES[self.reason]} {self.owner}"
 
 
 class Holds:

@@ -125,8 +125,8 @@ class Counts(BaseCounts[K]):
         return super().total(key) + (self._held_against(key, against) if against and waits else 0)
 
     def _held_against(self, key: K, pod: Pod) -> int:
-        # What was promised to a nominee comes before what a gang only waits for.
-        reasons = ("nomination",) if pod.nominated_node else ("nomination", "gang")
+        # What was promised to a nominee comes before what a job only waits for.
+        reasons = ("nomination",) if pod.nominated_node else ("nomination", "gang", "pod")
         held, total = self.held, 0
         for filing in held._keys[key].filings if held and key in held._keys else ():
             keys, amounts = filing.signature

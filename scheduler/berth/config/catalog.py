@@ -34,6 +34,8 @@ class Catalog:
     """Other schedulers' plugins, each with its project. A file may disable these too."""
     stand_ins: Mapping[PluginAt, PluginAt]
     """Where Berth does the work that another scheduler's plugin of that name does at a point."""
+    never_alone: frozenset[type[Plugin]]
+    """PostFilter plugins that are off when all others are, unless the file names them."""
 
     def is_absent(self, name: str) -> bool:
         return name not in self.plugins and (name in self.retired or name in self.lacking)

@@ -36,6 +36,9 @@ def merge_profile(
     plugins = {point: _plugins_at(point, everywhere, edits[point]) for point in HOOKS}
     for stand_in, point in _stand_ins(edits, catalog):
         plugins[point] = tuple(dict.fromkeys((*plugins[point], stand_in)))
+    named = edits["postFilter"].enabled | edits[_MULTI_POINT].enabled
+    if all(each in catalog.never_alone and each not in named for each in plugins["postFilter"]):
+        plugins["postFilter"] = ()
     plugins["queueSort"] = _one_queue_sort(plugins["queueSort"], edits, preset, catalog, path)
     if not plugins["bind"]:
         raise FieldError(f"{path}.plugins", "no bind plugin is left. Enable DefaultBinder")

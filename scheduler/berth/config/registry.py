@@ -21,6 +21,9 @@ from berth.plugins.nodes.node_ports import NodePorts
 from berth.plugins.nodes.node_unschedulable import NodeUnschedulable
 from berth.plugins.nodes.taint_toleration import TaintToleration
 from berth.plugins.podgroups.coscheduling import Coscheduling
+from berth.plugins.queues.backfill import QueueBackfill
+from berth.plugins.queues.capacity import QueueCapacity
+from berth.plugins.queues.fair_share import QueueFairShare
 from berth.plugins.quotas.capacity_scheduling import CapacityScheduling
 from berth.plugins.resources.balanced_allocation import NodeResourcesBalancedAllocation
 from berth.plugins.resources.fullest_node import FullestNode
@@ -50,6 +53,9 @@ STANDARD: tuple[type[Plugin], ...] = (
     NodeDeclaredFeatures,
     Coscheduling,
     CapacityScheduling,
+    QueueCapacity,
+    QueueFairShare,
+    QueueBackfill,
     DefaultPreemption,
     NodeResourcesBalancedAllocation,
     ImageLocality,
@@ -68,7 +74,13 @@ OPTIONAL: tuple[type[Plugin], ...] = (
 )
 """Off unless a preset or the file enables them."""
 
-BATCH: tuple[type[Plugin], ...] = (Coscheduling, CapacityScheduling)
+BATCH: tuple[type[Plugin], ...] = (
+    Coscheduling,
+    CapacityScheduling,
+    QueueCapacity,
+    QueueFairShare,
+    QueueBackfill,
+)
 """The standard plugins that kube-scheduler does not have."""
 
 INDISPENSABLE = {"queueSort": PrioritySort, "bind": DefaultBinder}
@@ -120,6 +132,9 @@ STAND_INS: dict[PluginAt, PluginAt] = {
     (Coscheduling, "permit"): (Coscheduling, "filter"),
 }
 
+NEVER_ALONE: frozenset[type[Plugin]] = frozenset({QueueCapacity})
+"""A file that disables DefaultPreemption and CapacityScheduling wants no evictions."""
+
 
 def catalog(loaded: Iterable[type[Plugin]]) -> Catalog:
     """The built-in plugins together with the user's."""
@@ -129,4 +144,4 @@ def catalog(loaded: Iterable[type[Plugin]]) -> Catalog:
             raise InputError(
                 f"The plugin name {plugin.name!r} is taken. Rename the one in {plugin.__module__}."
             )
-    return Catalog(plugins, PREDICATES, RETIRED, LACKING, STAND_INS)
+    return Catalog(plugins, PREDICATES, RETIRED, LACKING, STAND_INS, NEVER_ALONE)

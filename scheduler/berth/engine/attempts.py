@@ -8,6 +8,9 @@ from msgspec.structs import replace
 
 from berth.cache.cluster import ClusterCache
 from berth.cache.holds import Hold
+from berth.engine.backfill.pods import PodReservations
+from berth.engine.backfill.reservations import Reservations, holder_uid
+from berth.engine.backfill.waiting_for_room import Room
 from berth.engine.claims import claims_of, hold_all, hold_quota
 from berth.engine.cycle import Decision, decide
 from berth.engine.groups.capacity import DomainCapacity
@@ -18,7 +21,8 @@ from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.replacement import ReplacementHold
 from berth.engine.searches import Search, Searches
 from berth.engine.state import State
-from berth.framework.held_room import blame_holds
+from berth.framework.held_room import blame_holds, close_other_queues_holds
+from berth.framework.profile import Profile
 from berth.framework.verdicts import NoRemedy, Preemption
 from berth.model.pod import Pod, is_same_request
 
@@ -32,7 +36,10 @@ class PodAttempts:
         preemptions: Preemptions,
         replacement: ReplacementHold,
         searches: Searches,
+        reservations: Reservations,
     ) -> None:
+        self.reserving = PodReservations(state, reservations)
+        self._reservations = reservations
         self._random = random
         self._state = state
         self._cluster = state.cluster
@@ -43,7 +50,11 @@ class PodAttempts:
 
     def attempt(self, search: Search) -> None:
         entry, cluster = search.entry, self._cluster
+        if entry.attempts > 1:
+            queue = entry.profile.queues.of(entry.pod)
+            self._reservations.drop_if_moved(entry.pod.uid, queue, entry.arrival)
         claims, remedy = self._searches.claims(search.ahead), None
+        room: Room | None = Room()
         with cluster.trial():
             pod, decision = self._decide(entry, claims, cluster.holds.node_of(entry.pod.uid))
             if decision.node_name is None:
@@ -54,6 +65,8 @@ class PodAttempts:
                 search.listeners = listeners(entry.profile, decision.diagnosis)
                 asked, needed = entry.pod, _is_needed(entry)
                 remedy = self._preemptions.remedy(entry, pod, decision.diagnosis)
+                if _waits_for_room(decision, remedy):
+                    room = self.reserving.room_for(entry)
                 if search.has_paused and (
                     _is_needed(entry) != needed or not is_same_request(asked, entry.pod)
                 ):
@@ -70,31 +83,60 @@ class PodAttempts:
         if decision.node_name is not None:
             cluster.set_attempt_state(pod.uid, attempt_state)
             self._placements.start(entry, decision.node_name)
+            self._reservations.drop(pod.uid)
             self._replacement.placed(pod)
         elif remedy is not None:
+            if room is not None:
+                self.reserving.reserve(entry, room)
             self._preemptions.reject(entry, decision.diagnosis, remedy)
 
     def _decide(self, entry: QueuedPod, claims: list[Hold], held: str) -> tuple[Pod, Decision]:
-        """It leaves the pod's own hold released, so call it in a trial."""
+        """It leaves the pod's own holds released, so call it in a trial."""
         pod, cluster = entry.pod, self._cluster
         if pod.nominated_node != held:
             pod = replace(pod, nominated_node=held)
         if cluster.release(pod.uid):
             cluster.release_unpromised(held)
             claims = [claim for claim in claims if claim.pod.node_name != held]
-        directed = self._replacement.direct(pod)
+        if cluster.holds:
+            cluster.release(holder_uid(pod))
+        directed, profile = self._replacement.direct(pod), entry.profile
         if claims:
             hold_quota(cluster, claims, pod.namespace)
-        decision = decide(entry.profile, directed, self._random)
+        decision = self._choose(profile, directed, claims)
+        if decision.node_name is None and (jobs := self._reservations.admitting(profile, [pod])):
+            with cluster.trial():
+                self._reservations.open(jobs)
+                fits = self._choose(profile, directed, claims).node_name
+            if fits:  # Again, since the trial has taken back the state of that attempt.
+                self._reservations.open(jobs)
+                decision = self._choose(profile, directed, claims)
+        return pod, decision
+
+    def _choose(self, profile: Profile, pod: Pod, claims: list[Hold]) -> Decision:
+        """Holds that few pods are affected by are placed only if they might be in the way."""
+        cluster = self._cluster
+        decision = decide(profile, pod, self._random)
         if decision.node_name in (claimed := {claim.pod.node_name for claim in claims}):
             # Avoiding their nodes is far quicker than holding each claim.
             rows = [cluster.table.row_of.get(name, -1) for name in claimed]
             others = cluster.nodes.where(~np.isin(cluster.nodes.rows, rows))
-            decision = decide(entry.profile, directed, self._random, others)
+            decision = decide(profile, pod, self._random, others)
             if decision.node_name is None:
                 hold_all(cluster, claims)
-                decision = decide(entry.profile, directed, self._random)
-        return pod, decision
+                decision = decide(profile, pod, self._random)
+        is_clear = not cluster.holds or (
+            decision.node_name and not cluster.holds_on(decision.node_name)
+        )
+        if not is_clear and close_other_queues_holds(profile, pod):
+            return self._choose(profile, pod, claims)
+        return decision
+
+
+def _waits_for_room(decision: Decision, remedy: Preemption | NoRemedy) -> bool:
+    if isinstance(remedy, Preemption) or remedy.keep_nomination:
+        return False
+    return decision.diagnosis.refusal is None and bool(decision.diagnosis.curable().any())
 
 
 def _is_needed(entry: QueuedPod) -> bool:

@@ -38,6 +38,7 @@ class EventHandlers:
         self._evictions = evictions
         self._profiles = profiles
         self._gangs = gangs
+        gangs.set_pod = self.set_pod
 
     def upsert(self, kind: Kind[Any], item: ApiObject) -> None:
         if isinstance(item, PodObject):
@@ -82,7 +83,7 @@ class EventHandlers:
         self._node_changed(name, self._cluster.remove_node(name), None)
 
     def set_pod(self, pod: Pod, version: int = 0) -> None:
-        self._gangs.observe(pod)
+        pod = self._gangs.observe(pod)
         if pod.finished:
             self._drop(pod.uid)
         elif pod.node_name:

@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Iterable, Sequence
 
+from berth.engine.backfill.evicting import evict_backfill
+from berth.engine.backfill.reservations import holder_uid
 from berth.engine.evictions import Evictions
 from berth.engine.instructions import ClearNomination
 from berth.engine.queue.queued_pod import QueuedPod
@@ -23,6 +25,8 @@ _RETOLD_PER_STEP = 200
 def find_remedy(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> Preemption | NoRemedy:
     """Ask the postFilter plugins in turn. Release the pod's own hold first, in a trial."""
     refusals = []
+    if profile.queues.backfill_to_evict and (plan := evict_backfill(profile, pod, diagnosis)):
+        return plan
     plugins = profile.at["postFilter"] if diagnosis.nodes else []
     profile.remedies_sought += bool(plugins)
     for plugin in plugins:
@@ -34,7 +38,9 @@ def find_remedy(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> Preemption 
     delays = [each.retry_after for each in refusals if each.retry_after is not None]
     return NoRemedy(
         ", ".join(each.message for each in refusals if each.message),
-        keep_nomination=any(each.keep_nomination for each in refusals),
+        keep_nomination=any(each.keep_nomination for each in refusals)
+        # Even a pod that may not preempt has backfill evicted.
+        or (not pod.may_preempt and room_is_coming(profile, pod, diagnosis)),
         retry_after=min(delays, default=None),
         note=" ".join(each.note for each in refusals if each.note),
         evidence=", ".join(filter(None, (each.evidence or each.message for each in refusals))),
@@ -45,7 +51,8 @@ def listeners(profile: Profile, diagnosis: Diagnosis) -> tuple[Plugin, ...]:
     """The plugins that know of a change which could help a rejected pod."""
     # After a refusal no filter has run, yet any of them may be why no eviction helps.
     unheard = profile.at["filter"] if diagnosis.refusal and not diagnosis.refusal.final else ()
-    return tuple(dict.fromkeys((*diagnosis.rejectors(), *unheard, *profile.at["postFilter"])))
+    remedies = (*profile.at["postFilter"], *profile.at["backfill"])
+    return tuple(dict.fromkeys((*diagnosis.rejectors(), *unheard, *remedies)))
 
 
 def full_message(diagnosis: Diagnosis, remedy: Preemption | NoRemedy) -> str:
@@ -91,12 +98,13 @@ class Preemptions:
             held = state.cluster.holds.node_of(entry.pod.uid)
             nominated_node = held if remedy.keep_nomination else ""
             delays.append(remedy.retry_after)
+        reserved = state.cluster.holds.node_of(holder_uid(entry.pod))
         found, reason = diagnosis.message(), refusal.reason if refusal else UNSCHEDULABLE
         state.report(entry, reason, _joined(found, remedy), nominated_node)
         state.queue.park(
             entry,
             listeners(entry.profile, diagnosis),
-            alone=bool(nominated_node or entry.eviction_backoff.rooms_lost),
+            alone=bool(nominated_node or reserved or entry.eviction_backoff.rooms_lost),
             retry_after=min((delay for delay in delays if delay is not None), default=None),
         )
         before, entry.failure = (
@@ -107,7 +115,7 @@ class Preemptions:
         self._outdated.pop(entry, None)
         if any(reason != "nomination" for reason, _ in before ^ entry.holds):
             # Its look-alikes are not tried, and would go on saying that an idle node is full.
-            self._outdated |= dict.fromkeys(state.queue.unschedulable.alike(entry), entry)
+            self._outdated |= dict.fromkeys(state.queue.unschedulable_of(entry).alike(entry), entry)
         if isinstance(remedy, Preemption) and self.is_ready(remedy):
             state.queue.wake(entry, "NominatedNodeChange")
 
@@ -139,7 +147,7 @@ class Preemptions:
             own = self._groups.of(preemptor)
             for nominee in state.nominees_on(plan.node_name):
                 sibling = own is not None and own is self._groups.of(nominee.pod)
-                if nominee.pod.priority < preemptor.priority and not sibling:
+                if state.policy.outranks(preemptor, nominee.pod) and not sibling:
                     state.release(nominee.pod.uid)
                     state.outbox.append(ClearNomination(nominee.pod))
                     nominee.reported = None
@@ -161,7 +169,9 @@ class Preemptions:
         """
         if entry.attempts > 1 or pod.nominated_node or not diagnosis.curable().any():
             return None
-        twin = self._state.queue.unschedulable.twin(entry, listeners(entry.profile, diagnosis))
+        if (queue := self._state.queue).subqueues.has_new_tests:
+            return None
+        twin = queue.unschedulable_of(entry).twin(entry, listeners(entry.profile, diagnosis))
         if twin and twin.failure and twin.failure[0] == diagnosis.message():
             return twin.failure[1]
         return None

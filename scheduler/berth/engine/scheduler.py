@@ -11,6 +11,7 @@ from greenlet import greenlet
 
 from berth.cache.cluster import ClusterCache
 from berth.engine.attempts import PodAttempts
+from berth.engine.backfill.reservations import Reservations
 from berth.engine.callbacks import Callbacks
 from berth.engine.event_handlers import EventHandlers
 from berth.engine.evictions import Evictions
@@ -28,6 +29,7 @@ from berth.framework.context import Clock
 from berth.framework.groups import Groups
 from berth.framework.plugin import Plugin
 from berth.framework.profile import Profile
+from berth.framework.queues import QueuePolicy
 from berth.framework.settings import Settings
 from berth.framework.slicer import Slicer
 from berth.framework.verdicts import SCHEDULER_ERROR, PluginError
@@ -53,7 +55,8 @@ class Scheduler:
         self.cluster = ClusterCache(pool)
         self.groups = Groups(self.cluster)
         self.profiles: dict[str, Profile] = {}
-        self._state = State(settings, self.cluster, clock)
+        self.queues = QueuePolicy(self.profiles)
+        self._state = State(settings, self.cluster, self.queues, clock)
         self.queue = self._state.queue
         self.slicer = Slicer(self.cluster, self.groups, clock)
         self._searches = searches = Searches(self._state, self.slicer, self._attempt)
@@ -64,9 +67,11 @@ class Scheduler:
         self._preemptions = Preemptions(self._state, evictions, self.groups)
         self._barrier = BindBarrier(self._state, self.placements, self.groups)
         parts = (self._state, self.placements, evictions, self.profiles)
-        self.gangs = Gangs(*parts, self.groups, self._preemptions, searches)
+        self.reservations = Reservations(self._state, self.queues, self.profiles)
+        helpers = (searches, self.reservations)
+        self.gangs = Gangs(*parts, self.groups, self._preemptions, *helpers)
         self._attempts = PodAttempts(
-            random, self._state, self.placements, self._preemptions, self._replacement, searches
+            random, self._state, self.placements, self._preemptions, self._replacement, *helpers
         )
         self._restoring: greenlet | None = None
         self._holds_restored = False
@@ -110,12 +115,11 @@ class Scheduler:
         self._evictions.give_up_on_overdue()
         if not self._holds_restored:
             slicer, paused = self.slicer, self._restoring
-            self._restoring = (
-                slicer.resume(paused) if paused else slicer.start(self.gangs.restore_holds)
-            )
+            self._restoring = slicer.resume(paused) if paused else slicer.start(self.restore_holds)
             self._holds_restored = self._restoring is None
             if not self._holds_restored:
                 return True
+        self.reservations.tick()
         self.gangs.tick()
         retelling = self._preemptions.retell()
         entry = None if self._searches.is_due else self.queue.pop()
@@ -123,17 +127,26 @@ class Scheduler:
             entry.attempts += 1
             entry.attempt_started = self.clock()
             self._searches.begin(entry)
-        elif self._searches and (self._searches.is_due or not self.queue.unschedulable.has_work):
+        elif self._searches and (self._searches.is_due or not self.queue.subqueues.has_work):
             self._searches.advance()
         else:
             self._searches.pass_turn()
-            return self.queue.unschedulable.has_work or bool(self._callbacks) or retelling
+            return self.queue.subqueues.has_work or bool(self._callbacks) or retelling
         return True
+
+    def restore_holds(self) -> None:
+        """Work out from the cluster's objects what an earlier leader would be holding."""
+        for entry in list(self.pending):
+            self.slicer.checkpoint()
+            if entry.state in ("active", "backoff"):  # It may have been listed before its queue.
+                self.queue.refile(entry)
+        self._attempts.reserving.restore(lambda entry: not self.gangs.decides_for(entry))
+        self.gangs.restore_holds()
 
     def idle(self) -> None:
         """Decide nothing, but keep callbacks and wake-ups from piling up."""
         self._callbacks.deliver()
-        self.queue.unschedulable.sweep()
+        self.queue.subqueues.sweep()
 
     def take_over(self) -> None:
         """Report on every waiting pod again, since an earlier term's reports may be unwritten."""
@@ -159,6 +172,7 @@ class Scheduler:
             return self.clock()
         heaps: tuple[Heap[Any], ...] = (self.placements.deadlines, self._evictions.deadlines)
         times = [self.queue.next_due(), self.gangs.next_due(), self._callbacks.next_due()]
+        times.append(self.reservations.next_due())
         times += (heap.first_key() for heap in heaps if heap)
         return min((time for time in times if time is not None), default=None)
 
@@ -222,7 +236,7 @@ class Scheduler:
 
     def _announce(self, plugin: Plugin) -> None:
         self._state.changes += 1
-        self.queue.unschedulable.announce(plugin, True)
+        self.queue.subqueues.announce(plugin, True)
         self._searches.announce(plugin, True)
 
     def _stop_long_work(self) -> None:
@@ -234,16 +248,24 @@ class Scheduler:
         entry = search.entry
         try:
             if problem := entry.pod.unreadable:
+                self.reservations.drop(entry.pod.uid)
                 self._state.report(entry, SCHEDULER_ERROR, f"cannot read the pod: {problem}")
                 entry.blame([entry.profile.guard])
                 self.queue.park(entry, (), alone=True)
             elif not self.gangs.attempt(search):
                 self._attempts.attempt(search)
         except PluginError as error:
-            self._state.fail(entry, str(error))
+            self._fail(entry, str(error))
         except Exception as error:
             # Crashing would not help: the same pod would bring out the same fault after a restart.
             log.exception("Cannot decide on %s", entry.pod.key)
             if placement := self.placements.assumed.get(entry.pod.uid):
                 self.placements.undo(placement)
-            self._state.fail(entry, f"internal error: {error!r}")
+            self._fail(entry, f"internal error: {error!r}")
+
+    def _fail(self, entry: QueuedPod, message: str) -> None:
+        """A job that cannot be planned must not keep the turn for a reservation."""
+        group = self.groups.by_member.get(entry.pod.uid)
+        for key in (entry.pod.uid, group.name if group else ""):
+            self.reservations.drop(key)
+        self._state.fail(entry, message)

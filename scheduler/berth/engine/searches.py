@@ -10,6 +10,7 @@ from greenlet import GreenletExit, greenlet
 
 from berth.cache.holds import Hold
 from berth.engine.queue.queued_pod import QueuedPod
+from berth.engine.queue.turns import Rank
 from berth.engine.queue.unschedulable import passes
 from berth.engine.state import State
 from berth.framework.plugin import Plugin, Wakes
@@ -25,6 +26,8 @@ class Search:
     """One attempt. Most end within their first slice, and need none of these fields."""
 
     entry: QueuedPod
+    ranks: tuple[Rank, ...]
+    """Its queue's, when it began."""
     sort_key: Any
     ahead: list["Search"]
     """Unfinished searches that come earlier in the queue. Their claims bind this one."""
@@ -36,6 +39,11 @@ class Search:
     find_claims: Callable[[], list[Hold]] = list
     claims: tuple[int, list[Hold]] = field(default_factory=lambda: (-1, []))
     _representatives: dict[Plugin, list[Pod]] = field(default_factory=dict)
+
+    def precedes(self, other: "Search") -> bool:
+        if self.entry.subqueue_key == other.entry.subqueue_key:
+            return bool(self.sort_key < other.sort_key)
+        return self.ranks < other.ranks
 
     def listen_for(self, pods: Sequence[Pod]) -> None:
         self.pods, self._representatives = pods, {}
@@ -73,8 +81,11 @@ class Searches:
     def begin(self, entry: QueuedPod) -> None:
         """Give a pod that has just left the queue its first slice."""
         self._went_last = False
-        earlier = (s for s in self._line if s.sort_key < entry.sort_key and _is_live(s))
-        search = Search(entry, entry.sort_key, list(islice(earlier, _MOST_CLAIMANTS)))
+        search = Search(entry, self._state.queue.subqueues.ranks_of(entry), entry.sort_key, [])
+        if self._line:
+            # Of two queues that are level, the one that began first keeps its turn.
+            earlier = (s for s in self._line if not search.precedes(s) and _is_live(s))
+            search.ahead = list(islice(earlier, _MOST_CLAIMANTS))
         if not self._run(search):
             self._line.insert(self._place_in_line(search), search)
 
@@ -162,7 +173,7 @@ class Searches:
         """By the queue's order. One that failed last time goes last, or it could starve all."""
         place = len(self._line)
         if not search.entry.searched_in_vain:
-            while place and search.sort_key < self._line[place - 1].sort_key:
+            while place and search.precedes(self._line[place - 1]):
                 place -= 1
         return place
 

@@ -9,6 +9,7 @@ from berth.engine.instructions import Instruction, Report
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.queue.scheduling_queue import SchedulingQueue
 from berth.framework.context import Clock
+from berth.framework.queues import QueuePolicy
 from berth.framework.settings import Settings
 from berth.framework.verdicts import SCHEDULER_ERROR, Change
 from berth.model.kinds import PODS
@@ -18,11 +19,14 @@ from berth.model.pod import Pod
 class State:
     """Changes made through it wake the pods that they could help."""
 
-    def __init__(self, settings: Settings, cluster: ClusterCache, clock: Clock) -> None:
+    def __init__(
+        self, settings: Settings, cluster: ClusterCache, policy: QueuePolicy, clock: Clock
+    ) -> None:
+        self.policy = policy
         self.settings = settings
         self.cluster = cluster
         self.clock = clock
-        self.queue = SchedulingQueue(settings, clock, on_error=self.fail)
+        self.queue = SchedulingQueue(settings, policy, clock, on_error=self.fail)
         self.outbox: list[Instruction] = []
         self.changes = 0
         """Counts the changes to the cache, other than those of trials."""
@@ -30,7 +34,7 @@ class State:
 
     def notify(self, change: Change) -> None:
         self.changes += 1
-        self.queue.unschedulable.notify(change)
+        self.queue.subqueues.notify(change)
         for listener in self.listeners:
             listener(change)
 

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import math
+import operator
 import traceback
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -16,6 +17,7 @@ from berth.framework.context import Context, profile_of
 from berth.framework.explaining import Obstacle, Violation
 from berth.framework.groups import Membership
 from berth.framework.plugin import ALL_HOOKS, MAX_SCORE, Arguments, Plugin, VictimRule
+from berth.framework.queues import QueueMembership
 from berth.framework.verdicts import NoRemedy, Preemption, Refusal, Rejection, Wait
 from berth.model.groups import GroupSpec
 from berth.model.meta import InputError, Kind
@@ -55,6 +57,8 @@ def _check_definition(plugin: Plugin) -> None:
         raise TypeError('its rechecks must be "always", "on change" or "never"')
     if plugin.implements("group") and type(plugin).group_spec is Plugin.group_spec:
         raise TypeError("it has group_membership, so it needs group_spec too")
+    if type(plugin).yields_room is not Plugin.yields_room and not plugin.implements("backfill"):
+        raise TypeError("it has yields_room, so it needs latest_end too")
     if plugin.implements("needs") and not plugin.implements("filter"):
         raise TypeError("its resource_needs only describes a filter, so it needs a filter too")
     for name in _METHODS:
@@ -195,6 +199,8 @@ def _uids(answer: Any, _: Context, pods: Sequence[Pod]) -> object:
 def _membership(answer: Any, *_: object) -> object:
     if _one_of(Membership)(answer) and not (answer.name and isinstance(answer.name, str)):
         raise TypeError(f"a gang needs a name, not as in {answer!r}")
+    if answer and not isinstance(answer.role, str):
+        raise TypeError(f"a role must be a string, not as in {answer!r}")
     hash(answer)
     return answer
 
@@ -202,6 +208,29 @@ def _membership(answer: Any, *_: object) -> object:
 def _group_spec(answer: object, *_: object) -> object:
     if not isinstance(answer, GroupSpec):
         raise TypeError(f"it must return a GroupSpec, not {answer!r}")
+    return answer
+
+
+def _queue_membership(answer: Any, _: Context, pod: Pod) -> object:
+    if _one_of(QueueMembership)(answer) is None:
+        return None
+    path, priority, wait = answer
+    if not (isinstance(path, tuple) and path and all(isinstance(n, str) and n for n in path)):
+        raise TypeError(f"a queue's path must be a tuple of names, not {path!r}")
+    if not (_is_number(wait) and wait >= 0):
+        raise ValueError(f"{wait!r} is not a number of seconds")
+    return QueueMembership(path, min(operator.index(priority), pod.priority), wait)
+
+
+def _names(answer: Any, _: Context, names: Collection[str]) -> object:
+    if isinstance(answer, str) or not isinstance(answer, Collection):
+        raise TypeError(f"it must return some of the names that it was given, not {answer!r}")
+    return [name for name in names if name in answer]
+
+
+def _time(answer: object, *_: object) -> object:
+    if not (answer is None or _is_number(answer)):
+        raise TypeError(f"it must return seconds since 1970 or None, not {answer!r}")
     return answer
 
 
@@ -235,6 +264,11 @@ _CHECKS: dict[str, Callable[..., Any]] = {
     "evictable_amounts": _amounts,
     "group_membership": _membership,
     "group_spec": _group_spec,
+    "queue_membership": _queue_membership,
+    "queue_rank": _sort_key,
+    "reserving_queues": _names,
+    "latest_end": _time,
+    "yields_room": lambda answer, *_: bool(answer),
     "explain_rejection": _obstacles,
     "rule_violations": _violations,
     "rule_costs": _violations,

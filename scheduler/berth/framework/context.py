@@ -13,6 +13,7 @@ from berth.cache.index import Counts, Index
 from berth.cache.nodes import Nodes, all_of
 from berth.cache.row_scores import RowScores
 from berth.framework.groups import Group, Groups
+from berth.framework.queues import QueuePolicy
 from berth.framework.slicer import Slicer
 from berth.framework.verdicts import Change
 from berth.model.kinds import NODES, PODS
@@ -37,6 +38,7 @@ class Host(Protocol):
 
     cluster: ClusterCache
     groups: Groups
+    queues: QueuePolicy
     slicer: Slicer
     clock: Clock
     random: Random
@@ -128,10 +130,8 @@ class Context:
         return cast(S, self._cluster.shared[kind])
 
     def subscribe(self, kind: Kind[Any], handler: Callable[[Any, Any], object]) -> None:
-        """Call `handler(old, new)` for each node or watched object now, and as it changes."""
-        if kind is PODS:
-            raise ValueError("pods cannot be subscribed to. Count them with an Index")
-        self._cluster.subscribe(kind if kind is NODES else self._watched(kind), handler)
+        """Call `handler(old, new)` for each placed pod, node or watched object, and each change."""
+        self._cluster.subscribe(kind if kind in (PODS, NODES) else self._watched(kind), handler)
 
     def on_undo(self, callback: Callable[[], object]) -> None:
         """Call back if the current trial, or the placement being reserved, is taken back."""

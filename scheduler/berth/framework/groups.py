@@ -1,7 +1,7 @@
 """Who belongs to which gang, for the engine, the filters and the choice of victims alike."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from berth.cache.cluster import ClusterCache
@@ -23,12 +23,14 @@ class Membership(NamedTuple):
     """Of the pod's gang, within its namespace."""
     settings: Hashable = None
     """What the pod says about the gang, for `group_spec`."""
+    role: str = ""
+    """Which of `GroupSpec.min_roles` it counts towards."""
 
 
 class Group:
     """Every pod of one gang that the API server has, whether pending, placed or finished."""
 
-    def __init__(self, key: GroupKey, plugin: "Plugin", placed: Counts[GroupKey]) -> None:
+    def __init__(self, key: GroupKey, plugin: "Plugin", placed: Counts[tuple[str, ...]]) -> None:
         self.key = key
         self.name = "/".join(key)
         self.plugin = plugin
@@ -40,6 +42,10 @@ class Group:
         """How many members are taken to have succeeded, though their pods have been deleted."""
         self.broken_at: float | None = None
         """When Berth's evictions took it below its minimum, if it has not recovered since."""
+        self.role_of: dict[str, str] = {}
+        """By UID, of the members that have one."""
+        self._able_roles: Counter[str] = Counter()
+        self._succeeded_roles: Counter[str] = Counter()
         self._placed = placed
         self._settings_of: dict[str, Hashable] = {}
         self._settings: Counter[Hashable] = Counter()
@@ -60,7 +66,26 @@ class Group:
     @property
     def missing(self) -> int:
         """How many more members must be placed. Negative if some could be spared."""
-        return self.minimum - self.placed_count - self.done
+        missing = self.minimum - self.placed_count - self.done
+        return max(missing, for_roles) if (for_roles := self._missing_for_roles()) else missing
+
+    @property
+    def missing_roles(self) -> Counter[str]:
+        """How many of each role `missing` must include. A deleted member's role is not known."""
+        return Counter() if self.done > len(self.succeeded) else self._short_roles()
+
+    @property
+    def absent_roles(self) -> Counter[str]:
+        """How many more members of each role would have to exist."""
+        if not self._min_roles:
+            return Counter()
+        return Counter(self._min_roles) - self._able_roles - self._succeeded_roles
+
+    def can_spare(self, uids: Collection[str]) -> bool:
+        """Whether it would still have its minimum without these placed members."""
+        if len(uids) > -self.missing:
+            return False
+        return not (self._min_roles and self._missing_for_roles(uids))
 
     @property
     def minimum(self) -> int:
@@ -69,7 +94,8 @@ class Group:
     @property
     def absent(self) -> int:
         """How many more members would have to exist for its minimum."""
-        return max(self.minimum - len(self.able) - len(self.succeeded), 0)
+        absent = self.minimum - len(self.able) - len(self.succeeded)
+        return max(absent, self.absent_roles.total() if self._min_roles else 0)
 
     @property
     def done(self) -> int:
@@ -106,24 +132,50 @@ class Group:
     def reread_spec(self) -> None:
         self._spec = None
 
-    def add(self, pod: Pod, settings: Hashable) -> None:
-        self.members[pod.uid] = pod
+    def add(self, pod: Pod, membership: Membership) -> None:
+        self.members[pod.uid], settings = pod, membership.settings
         # A pod that is deleted, and exits with 0 when told to stop, has not done its work.
         if pod.phase == "Succeeded" and not pod.terminating:
             self.succeeded.add(pod.uid)
         elif not (pod.finished or pod.terminating or pod.gates or pod.unreadable):
             self.able.add(pod.uid)
+        if membership.role:
+            self.role_of[pod.uid] = membership.role
+            self._count_role(pod.uid, 1)
         # A pod that has ended has no say, so that replacing it corrects a mistaken setting.
         if not (pod.finished or pod.terminating):
             self._settings_of[pod.uid] = settings
             self._count_settings(settings, 1)
 
     def remove(self, uid: str) -> None:
+        if uid in self.role_of:
+            self._count_role(uid, -1)
+            del self.role_of[uid]
         self.able.discard(uid)
         self.succeeded.discard(uid)
         del self.members[uid]
         if uid in self._settings_of:
             self._count_settings(self._settings_of.pop(uid), -1)
+
+    @property
+    def _min_roles(self) -> Mapping[str, int]:
+        return spec.min_roles if isinstance(spec := self.spec, GroupSpec) else {}
+
+    def _short_roles(self, without: Iterable[str] = ()) -> Counter[str]:
+        short = Counter(self.role_of.get(uid, "") for uid in without)
+        for role, least in self._min_roles.items():
+            placed = self._placed.by_row((*self.key, role)).total
+            short[role] += least - placed - self._succeeded_roles[role]
+        return Counter({role: short[role] for role in self._min_roles if short[role] > 0})
+
+    def _missing_for_roles(self, without: Iterable[str] = ()) -> int:
+        if not self._min_roles:
+            return 0
+        return max(self._short_roles(without).total() - (self.done - len(self.succeeded)), 0)
+
+    def _count_role(self, uid: str, sign: int) -> None:
+        self._able_roles[self.role_of[uid]] += sign * (uid in self.able)
+        self._succeeded_roles[self.role_of[uid]] += sign * (uid in self.succeeded)
 
     def _count_settings(self, settings: Hashable, sign: int) -> None:
         self._settings[settings] += sign
@@ -157,11 +209,8 @@ class Groups:
         return None
 
     def key_of(self, pod: Pod) -> GroupKey | None:
-        try:
-            found = self.membership(pod)
-        except PluginError:
-            return None  # The pod's own attempt reports it.
-        return (pod.namespace, found[1].name) if found else None
+        found = self._membership_if_known(pod)
+        return (pod.namespace, found.name) if found else None
 
     def of(self, pod: Pod) -> Group | None:
         """It asks the plugins, and so also knows the copies that stand for members in trials."""
@@ -171,12 +220,25 @@ class Groups:
         """The gangs that are at work now, and would be below their minimum without these pods."""
         if not self.by_key:
             return set()
-        losses = Counter(self.by_member.get(pod.uid) for pod in leaving if not pod.terminating)
+        losses = defaultdict(list)
+        for pod in leaving:
+            if not pod.terminating and (group := self.by_member.get(pod.uid)):
+                losses[group].append(pod.uid)
         return {
             group
             for group, lost in losses.items()
-            if group and group is not self.expendable and group.at_work and lost > -group.missing
+            if group is not self.expendable and group.at_work and not group.can_spare(lost)
         }
 
-    def _placed_keys(self, pod: Pod) -> list[GroupKey]:
-        return [key] if not pod.terminating and (key := self.key_of(pod)) else []
+    def _placed_keys(self, pod: Pod) -> list[tuple[str, ...]]:
+        if pod.terminating or not (found := self._membership_if_known(pod)):
+            return []
+        key = (pod.namespace, found.name)
+        return [key, (*key, found.role)] if found.role else [key]
+
+    def _membership_if_known(self, pod: Pod) -> Membership | None:
+        try:
+            found = self.membership(pod)
+        except PluginError:
+            return None  # The pod's own attempt reports it.
+        return found and found[1]

@@ -1,4 +1,4 @@
-"""Finds out when holds are all that keeps a pod waiting, so that its message can name them."""
+"""Which holds keep a pod out, and when they are all that does, so that its message names them."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -46,7 +46,7 @@ def _behind_refusal(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> list[Ho
     """A refusal can count what is held, as a quota's does. One hold for each owner is enough."""
     cluster, owners = profile.cluster, defaultdict[str, list[Hold]](list)
     for hold in cluster.holds.by_uid.values():
-        if hold.pod.priority >= pod.priority and hold.pod.namespace == pod.namespace:
+        if hold.pod.priority >= pod.priority and profile.queues.same_team(pod, hold.pod):
             owners[hold.purpose].append(hold)
     # Indexes add no holds to a total for a pod that has a node.
     if not owners or _refuses(profile, replace(pod, node_name=NO_NODE), diagnosis):
@@ -87,3 +87,18 @@ def _held_nodes(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> Iterator[tu
             at,
             min(holds, key=lambda hold: (hold.pod.priority < pod.priority, hold.is_nomination)),
         )
+
+
+def close_other_queues_holds(profile: Profile, pod: Pod) -> bool:
+    """In a trial, close the holds that the pod passes by a priority that counts only in its queue.
+
+    Returns whether there were any.
+    """
+    cluster, queues = profile.cluster, profile.queues
+    if not cluster.holds or queues.of(pod).priority >= pod.priority:
+        return False
+    lower = (hold for hold in cluster.holds.by_uid.values() if hold.pod.priority < pod.priority)
+    closed = [hold for hold in lower if not queues.outranks(pod, hold.pod)]
+    for holder, reason, owner in closed:
+        cluster.hold(replace(holder, priority=pod.priority), holder.node_name, reason, owner)
+    return bool(closed)

@@ -10,6 +10,7 @@ from berth.cache.nodes import Nodes
 from berth.framework.cluster_api import ClusterApi
 from berth.framework.explaining import Obstacle, Violation
 from berth.framework.groups import Membership
+from berth.framework.queues import QueueMembership
 from berth.framework.verdicts import Change, NoRemedy, Preemption, Refusal, Rejection, Wait
 from berth.model.groups import GroupSpec
 from berth.model.kinds import NODES, PODS
@@ -44,6 +45,8 @@ OWN_HOOKS = {
     "victimRule": "victim_rule",
     "group": "group_membership",
     "rebalance": "rule_violations",
+    "queuePolicy": "queue_membership",
+    "backfill": "latest_end",
 }
 """The points that kube-scheduler lacks. They come with their plugin, and no file names them."""
 
@@ -184,6 +187,29 @@ class Plugin:
     def group_spec(self, namespace: str, name: str, settings: Collection[Any]) -> GroupSpec:
         """What a gang asks for, given its members' distinct settings. ValueError makes it wait."""
         raise NotImplementedError
+
+    def queue_membership(self, pod: Pod) -> QueueMembership | None:
+        """Name the queue that a pod waits in, or that a placed pod counts under."""
+        raise NotImplementedError
+
+    def queue_rank(self, name: str) -> tuple[float, ...]:
+        """Of the queues under one parent, the one with the lowest rank has the next turn."""
+        return ()
+
+    def queue_use_changed(self, path: tuple[str, ...]) -> None:
+        """Learn that a pod of this queue has taken or freed room. Trials do not call it."""
+
+    def reserving_queues(self, names: Collection[str]) -> Collection[str]:
+        """Of the queues that have a starving job, those whose oldest may have room reserved."""
+        return names
+
+    def latest_end(self, pod: Pod) -> float | None:
+        """The time by which something enforces that a pod has ended, were it placed now."""
+        raise NotImplementedError
+
+    def yields_room(self, pod: Pod) -> bool:
+        """Whether the pod may use reserved room, and be evicted once that is needed."""
+        return False
 
     def explain_rejection(self, pod: Pod, nodes: Nodes, rejection: Rejection) -> Iterable[Obstacle]:
         """Break a rejection down. The nodes that no obstacle covers keep its reason."""

@@ -38,6 +38,7 @@ class Profile:
         self.weights = settings.weights
         self.cluster = host.cluster
         self.groups = host.groups
+        self.queues = host.queues
         self.slicer = host.slicer
         self.seconds_spent: dict[tuple[str, str], float] = defaultdict(float)
         """By extension point and plugin."""
@@ -65,6 +66,7 @@ class Profile:
             self.rechecked[plugin.rechecks or ("cautiously" if records else "always")].add(plugin)
         self.guard = self.plugins[Guard.name]
         self.groups.follow(self)
+        self.queues.follow(self)
 
     def call(self, point: str, plugin: Plugin, hook: Callable[..., T], *args: Any) -> T:
         """The way in to a plugin's synchronous hooks."""

@@ -1,5 +1,7 @@
 """The kinds of object that the scheduler reads."""
 
+from berth.model import volcano
+from berth.model.custom import CustomObject, custom_resource
 from berth.model.groups import PodGroup
 from berth.model.meta import ApiObject, Kind
 from berth.model.node import NodeObject
@@ -14,7 +16,13 @@ from berth.model.storage import (
     StorageClass,
     VolumeAttachment,
 )
-from berth.model.workloads import DisruptionBudget, EqualitySelecting, SetSelecting
+from berth.model.workloads import (
+    DisruptionBudget,
+    EqualitySelecting,
+    Job,
+    PriorityClass,
+    SetSelecting,
+)
 
 PODS = Kind("Pod", "v1", "pods", PodObject)
 NODES = Kind("Node", "v1", "nodes", NodeObject, namespaced=False)
@@ -31,6 +39,20 @@ DISRUPTION_BUDGETS = Kind(
 POD_GROUPS = Kind("PodGroup", "scheduling.x-k8s.io/v1alpha1", "podgroups", PodGroup, optional=True)
 ELASTIC_QUOTAS = Kind(
     "ElasticQuota", POD_GROUPS.api_version, "elasticquotas", ElasticQuota, optional=True
+)
+VOLCANO_GROUPS = custom_resource(volcano.API_VERSION, "PodGroup", "podgroups")
+QUEUES = custom_resource(volcano.API_VERSION, "Queue", "queues", namespaced=False)
+NATIVE_GROUPS = Kind(
+    "PodGroup",
+    "scheduling.k8s.io/v1",
+    "podgroups",
+    CustomObject,
+    optional=True,
+    other_versions=("v1beta1", "v1alpha3", "v1alpha2"),
+)
+JOBS = Kind("Job", "batch/v1", "jobs", Job)
+PRIORITY_CLASSES = Kind(
+    "PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", PriorityClass, namespaced=False
 )
 
 _STORAGE = "storage.k8s.io/v1"

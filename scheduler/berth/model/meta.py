@@ -60,6 +60,12 @@ class Kind(Generic[T]):
     namespaced: bool = True
     optional: bool = False
     """True for a custom resource, whose definition may come and go."""
+    other_versions: tuple[str, ...] = ()
+    """Versions to use, in this order, if the server does not have `api_version`."""
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
 
     def path(self, namespace: str = "", name: str = "") -> str:
         root = "apis" if "/" in self.api_version else "api"

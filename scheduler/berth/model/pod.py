@@ -34,6 +34,11 @@ class PodContainer(NamedTuple):
     requests: Amounts
 
 
+class TimeLimits(NamedTuple):
+    active_seconds: int | None = None
+    grace_seconds: int = 30
+
+
 class Pod(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     """Replicas share their larger fields, so treat every mapping as read-only."""
 
@@ -72,6 +77,9 @@ class Pod(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     spread: tuple[SpreadConstraint, ...] = ()
     required_features: tuple[str, ...] = ()
     """What its node must declare."""
+    native_group: str = ""
+    """The name of its PodGroup of `scheduling.k8s.io`."""
+    time_limits: TimeLimits = TimeLimits()
 
     node_name: str = ""
     nominated_node: str = ""

@@ -56,6 +56,10 @@ class Named(Wire, frozen=True):
     name: str = ""
 
 
+class SchedulingGroup(Wire, frozen=True):
+    pod_group_name: str = ""
+
+
 class PodSpec(Wire, frozen=True):
     scheduler_name: str = "default-scheduler"
     node_name: str = ""
@@ -74,8 +78,10 @@ class PodSpec(Wire, frozen=True):
     host_network: bool = False
     host_users: bool | None = None
     resource_claims: tuple[Named, ...] = ()
-    scheduling_group: Named | None = None
+    scheduling_group: SchedulingGroup | None = None
     workload_ref: Named | None = None
+    active_deadline_seconds: int | None = None
+    termination_grace_period_seconds: int = 30
 
 
 class ContainerStatus(Wire, frozen=True):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from berth.model.features import required_features
 from berth.model.meta import ApiObject, Labels, Wire
-from berth.model.pod import ANY_ADDRESS, HostPort, Pod
+from berth.model.pod import ANY_ADDRESS, HostPort, Pod, TimeLimits
 from berth.model.pod_object import ContainerStatus, PodObject, PodSpec
 from berth.model.requests import pod_requests
 from berth.model.selectors import narrowed
@@ -153,6 +153,8 @@ def _parse_rules(namespace: str, spec: PodSpec) -> Pod:
         anti_affinity=spec.affinity.pod_anti_affinity.parse(namespace),
         spread=tuple(constraint.parse() for constraint in spec.topology_spread_constraints),
         required_features=required_features(spec),
+        native_group=spec.scheduling_group.pod_group_name if spec.scheduling_group else "",
+        time_limits=TimeLimits(spec.active_deadline_seconds, spec.termination_grace_period_seconds),
         unsupported=_unsupported(spec),
     )
 
@@ -160,8 +162,8 @@ def _parse_rules(namespace: str, spec: PodSpec) -> Pod:
 def _unsupported(spec: PodSpec) -> str:
     if spec.resource_claims:
         return "resourceClaims (dynamic resource allocation)"
-    if spec.scheduling_group is not None:
-        return "schedulingGroup"
+    if spec.scheduling_group is not None and not spec.scheduling_group.pod_group_name:
+        return "a schedulingGroup without podGroupName"
     if spec.workload_ref is not None:
         return "workloadRef"
     if unknown := spec.affinity.node_affinity.unknown_operators():

@@ -1,4 +1,6 @@
-"""Objects that select pods: Services, controllers and disruption budgets."""
+"""Objects that bear on pods: Services, controllers, disruption budgets and priority classes."""
+
+from datetime import datetime
 
 from berth.model.meta import ApiObject, Wire
 from berth.model.selectors import NOTHING, LabelSelector, Selector, parse_selector
@@ -39,3 +41,22 @@ class BudgetStatus(Wire, frozen=True):
 
 class DisruptionBudget(SetSelecting, frozen=True):
     status: BudgetStatus = BudgetStatus()
+
+
+class _JobSpec(Wire, frozen=True):
+    active_deadline_seconds: int | None = None
+
+
+class _JobStatus(Wire, frozen=True):
+    start_time: datetime | None = None
+
+
+class Job(ApiObject, frozen=True):
+    spec: _JobSpec = _JobSpec()
+    status: _JobStatus = _JobStatus()
+
+
+class PriorityClass(ApiObject, frozen=True):
+    value: int = 0
+    global_default: bool = False
+    preemption_policy: str = "PreemptLowerPriority"

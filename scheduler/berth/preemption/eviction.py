@@ -11,6 +11,7 @@ from berth.framework.groups import Groups
 from berth.framework.plugin import Plugin, VictimRule
 from berth.framework.profile import Profile
 from berth.model.pod import SYSTEM_PRIORITY, Pod
+from berth.model.volcano import PREEMPTABLE, preemptable
 from berth.preemption.budgets import Budgets, budgets_of
 
 NO_BUDGET = "its PodDisruptionBudget allows no disruption"
@@ -61,6 +62,7 @@ def why_pinned(groups: Groups, pod: Pod, *, critical: bool = False) -> str:
         "it is a member of a gang": groups.key_of(pod) is not None,
         f"it is annotated {_DO_NOT_DISRUPT}": annotations.get(_DO_NOT_DISRUPT, "false") != "false",
         f"it is annotated {_SAFE_TO_EVICT}: false": annotations.get(_SAFE_TO_EVICT) == "false",
+        f"it is marked {PREEMPTABLE}: false": preemptable(pod) is False,
         "it is system-critical": pod.priority >= SYSTEM_PRIORITY and not critical,
     }
     return next((text for text, applies in reasons.items() if applies), "")

@@ -1,6 +1,6 @@
 """What evictions would cost once gangs are counted: the priority, and the work, that is lost."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import reduce
 from itertools import chain
@@ -43,15 +43,16 @@ class Losses:
 
     def dearest_first(self, pods: list[Pod], written_off: Collection[Group] = ()) -> list[Pod]:
         """Reorder one node's pods, given by importance. A gang's least important are its spares."""
-        seen, losses = Counter[Group](), {}
+        seen, losses = defaultdict[Group, list[str]](list), {}
         for pod in reversed(pods):
             group = None if pod.terminating else self._groups.by_member.get(pod.uid)
             losses[pod.uid] = self._of_pod(pod)
             if group in written_off:
                 losses[pod.uid] = Loss()
             elif group and group.at_work and group is not self._groups.expendable:
-                seen[group] += 1
-                if seen[group] > -group.missing:
+                if group.can_spare([*seen[group], pod.uid]):
+                    seen[group].append(pod.uid)
+                else:
                     losses[pod.uid] = self._of_gang(group)
         return sorted(pods, key=lambda pod: losses[pod.uid], reverse=True)
 

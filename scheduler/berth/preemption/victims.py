@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from operator import le, sub
 from typing import NamedTuple
 
@@ -43,6 +44,8 @@ def find_victims(
     if room_is_coming(profile, pod, diagnosis):
         return NoRemedy("not eligible due to a terminating pod on the nominated node.", True)
     cluster = profile.cluster
+    if below_priority is None and profile.queues.of(pod).priority < pod.priority:
+        may_evict = partial(_is_outranked, profile, pod, may_evict)
     with cluster.trial():
         if over_holds and not all(hold.is_nomination for hold in context.holds()):
             for node_name in {hold.pod.node_name for hold in context.holds()}:
@@ -64,6 +67,13 @@ def find_victims(
         return plan or NoRemedy(message)
     evidence = _OVER_BUDGET if search.reasons[_OVER_BUDGET] else ""
     return NoRemedy(message, retry_after=STATUS_LAG_SECONDS, evidence=evidence)
+
+
+def _is_outranked(
+    profile: Profile, pod: Pod, may_evict: Callable[[Pod], bool], victim: Pod
+) -> bool:
+    """For a pod whose priority counts in full only within its own queue."""
+    return (victim.terminating or profile.queues.outranks(pod, victim)) and may_evict(victim)
 
 
 def _idle_node(profile: Profile, pod: Pod, nodes: Nodes) -> str:
@@ -334,7 +344,7 @@ def room_is_coming(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> bool:
     position = diagnosis.nodes.position(pod.nominated_node)
     if position is None:
         return False
-    team = pod.namespace if diagnosis.refusal else None
+    team = partial(profile.queues.same_team, pod) if diagnosis.refusal else None
     leaving = profile.cluster.leaving([pod.nominated_node], team)
     return bool(leaving) and fits_without(profile, pod, diagnosis.nodes.only(position), leaving)
 

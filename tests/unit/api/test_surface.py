@@ -104,7 +104,14 @@ berth.VictimRule.protected(self, pods)
 berth.VictimRule.narrow(self, evictable, nodes, resource, below_priority)
 berth.Group.placed(self)
 berth.Group.pending(self)
-berth.Membership(name, settings=None)
+berth.Membership(name, settings=None, role='')
+berth.QueueMembership(path, priority, starvation_wait_seconds=60)
+berth.Plugin.queue_membership(self, pod)
+berth.Plugin.queue_rank(self, name)
+berth.Plugin.queue_use_changed(self, path)
+berth.Plugin.reserving_queues(self, names)
+berth.Plugin.latest_end(self, pod)
+berth.Plugin.yields_room(self, pod)
 berth.Hold(pod, reason, owner)
 berth.Detail(text, distance=3, blockers=())
 berth.Violation(counts, required=True, moves=True)
@@ -135,7 +142,7 @@ FIELDS = {
 PARAMETERS = {
     "Index": "keys kinds reads node group selector lazy",
     "GroupSpec": "min_member min_resources timeout_seconds topology_key starvation_wait_seconds "
-    "evict_stranded",
+    "evict_stranded min_roles priority may_preempt",
     "Obstacle": "title detail fixes note nodes",
     "find_victims": "plugin pod diagnosis below_priority may_evict rule keep_budgets over_holds "
     "candidates",

@@ -2,7 +2,7 @@
 
 import pytest
 
-from berth.plugins.quotas.teams import Teams
+from berth.plugins.quotas.namespaces import NamespaceTeams
 from tests.support.engine import Harness
 from tests.support.manifests import node
 from tests.support.quotas import GPU, quota, team_pod
@@ -136,7 +136,7 @@ def test_it_does_not_evict_for_quota_that_is_already_being_freed():
 def test_usage_is_not_tracked_until_a_quota_exists():
     harness = Harness(node("n", cpu=1), team_pod("a0"), team_pod("a1"))
     assert list(harness.binds()) == ["a0"]
-    assert Teams.usage not in harness.cluster.indexes
+    assert NamespaceTeams.usage not in harness.cluster.indexes
     assert harness.apply(quota("a", max=1), node("m")).binds() == {}
     assert harness.report("a1").reason == "QuotaExceeded"
 

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from berth.engine.instructions import Bind, Evict
-from berth.plugins.quotas.teams import Teams
+from berth.plugins.quotas.namespaces import NamespaceTeams
 from tests.support.engine import Harness
 from tests.support.manifests import node
 from tests.support.quotas import GPU, quota, team_pod
@@ -87,7 +87,7 @@ def test_no_team_passes_max_or_loses_its_min_and_evictions_end(seed):
         # The safety net retries every pod, so it would show a wake-up that was missed.
         assert not [each for each in world.harness.run(301) if isinstance(each, Bind | Evict)]
     for team in "abc":
-        counted = world.harness.cluster.shared[Teams].used(team)
+        counted = world.harness.cluster.shared[NamespaceTeams].used(team)
         assert (counted["cpu"], counted[GPU]) == (
             1000 * world.used(team)["cpu"],
             world.used(team)[GPU],

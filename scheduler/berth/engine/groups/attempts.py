@@ -1,11 +1,16 @@
 """Plans a gang when one of its members comes up in the queue, and acts on the plan."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from msgspec.structs import replace
 
 from berth.cache.holds import Hold
+from berth.engine.backfill.line import WaitingJob
+from berth.engine.backfill.reservations import Reservations
+from berth.engine.backfill.terms import Seniority
+from berth.engine.backfill.waiting_for_room import Room
 from berth.engine.claims import hold_all
 from berth.engine.groups.decision import (
     WAITING_FOR_GANG,
@@ -24,8 +29,10 @@ from berth.engine.preemption import Preemptions
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.searches import Search, Searches
 from berth.engine.state import State
+from berth.framework.held_room import close_other_queues_holds
 from berth.framework.plugin import Plugin
 from berth.framework.verdicts import UNSCHEDULABLE, PluginError
+from berth.model.groups import GroupSpec
 from berth.model.pod import Pod, is_same_request
 from berth.preemption.backoff import doubled
 from berth.preemption.budgets import STATUS_LAG_SECONDS
@@ -42,6 +49,7 @@ class GangAttempts:
         placements: Placements,
         preemptions: Preemptions,
         searches: Searches,
+        reservations: Reservations,
         holds: GangHolds,
         stranded: StrandedGangs,
         gangs: Collection[Gang],
@@ -52,6 +60,7 @@ class GangAttempts:
         self._placements = placements
         self._preemptions = preemptions
         self._searches = searches
+        self._reservations = reservations
         self._holds = holds
         self._stranded = stranded
         self._gangs = gangs
@@ -71,7 +80,7 @@ class GangAttempts:
         entries = list(self.waiting(gang))
         if unready := self._unready(gang, entries):
             return unready
-        with self._planner(gang, entries) as planner:
+        with self._planner(gang, entries, (), self._backfills(gang, entries)) as planner:
             return planner.plan(may_evict=True)
 
     def restore_hold(self, gang: Gang) -> None:
@@ -81,12 +90,13 @@ class GangAttempts:
             return
         with self._planner(gang, entries) as planner:
             entries[0].profile.slicer.checkpoint()
-            if gang.group.stranded or self._holds.is_first(gang, for_quota=False):
+            if gang.group.stranded or self._has_turn(gang, entries):
                 # Every pod waits for this, so the search for victims is left to the gang's turn.
                 decision = planner.quick_plan()
             else:
                 decision = planner.refusal_of_all() or GangDecision(UNSCHEDULABLE)
-            gang.wanted = self._to_hold(gang, planner, decision)
+            room = self._to_hold(gang, entries, planner, decision)
+        self._hold(gang, room, decision)
         if decision.starts:  # Older pods come up in the queue before it does.
             starting = (each.pod for each in entries if each.pod.uid in decision.nodes)
             gang.wanted = [replace(pod, node_name=decision.nodes[pod.uid]) for pod in starting]
@@ -142,7 +152,11 @@ class GangAttempts:
 
     @contextmanager
     def _planner(
-        self, gang: Gang, entries: list[QueuedPod], claims: Iterable[Hold] = ()
+        self,
+        gang: Gang,
+        entries: list[QueuedPod],
+        claims: Iterable[Hold] = (),
+        backfilled: Sequence[WaitingJob] = (),
     ) -> Iterator[GangPlanner]:
         cluster, members = self._state.cluster, _members(entries)
         with cluster.trial():
@@ -152,6 +166,8 @@ class GangAttempts:
             self._holds.open_to(gang, nominated=bool(nominations))
             for node_name in set(nominations.values()):
                 cluster.release_unpromised(node_name)
+            self._reservations.open(backfilled)
+            close_other_queues_holds(members[0].profile, members[0].pod)
             promised, _ = self._holds.promised(gang)
             yield GangPlanner(cluster, gang.group, gang.spec, members, promised, nominations)
 
@@ -212,14 +228,16 @@ class GangAttempts:
         search.listen_for([each.pod for each in entries])
         points = ("group", "preFilter", "filter", "postFilter")
         search.listeners = list({plugin: 0 for point in points for plugin in profile.at[point]})
-        with self._planner(gang, entries, self._searches.claims(search.ahead)) as planner:
+        claims = self._searches.claims(search.ahead)
+        backfilled = self._backfills(gang, entries, claims, search)
+        with self._planner(gang, entries, claims, backfilled) as planner:
             search.find_claims = planner.claims
-            decision = planner.plan(may_evict=now >= gang.eviction_backoff.until)
+            decision = planner.plan(may_evict=now >= gang.eviction_backoff.until and not backfilled)
             if search.ahead and not decision.starts:
                 self._searches.defer()
-            wanted = self._to_hold(gang, planner, decision) if starving else []
+            room = self._to_hold(gang, entries, planner, decision) if starving else Room()
             # While other pods might yet end and make its room, it waits for them for a while.
-            if rivals and (timed_out or not wanted) and not decision.nodes:
+            if rivals and (timed_out or not (room and room.pods)) and not decision.nodes:
                 giving_way = self._stranded.giving_way(
                     planner, gang, entry, rivals, self._starts_without
                 )
@@ -230,8 +248,27 @@ class GangAttempts:
                 if (revised := planner.revised(decision, _members(entries))) is None:
                     return None, []
                 decision = revised
-        gang.wanted = wanted
+        self._hold(gang, room, decision)
         return decision, giving_way
+
+    def _backfills(
+        self,
+        gang: Gang,
+        entries: list[QueuedPod],
+        claims: Sequence[Hold] = (),
+        search: Search | None = None,
+    ) -> list[WaitingJob]:
+        """The reservations whose room the gang may use, if it can start with that alone."""
+        admitting = self._reservations.admitting(entries[0].profile, [e.pod for e in entries])
+        if not (jobs := [job for job in admitting if job.key != gang.group.name]):
+            return []
+        for opened in (jobs, []):
+            with self._planner(gang, entries, claims, opened) as planner:
+                if search is not None:
+                    search.find_claims = planner.claims
+                if planner.quick_plan().starts != bool(opened):
+                    return []
+        return jobs
 
     def _starts_without(self, gang: Gang, pods: list[Pod]) -> bool:
         if self._unready(gang, entries := list(self.waiting(gang))) or gang.group.missing <= 0:
@@ -250,19 +287,54 @@ class GangAttempts:
 
     def _complete_since(self, gang: Gang, entries: list[QueuedPod]) -> float:
         """When the gang came to have enough pods. It is read from them, to outlast a restart."""
-        created = sorted(entry.pod.created for entry in entries)[gang.group.missing - 1]
+        created = sorted(entry.pod.created for entry in entries)[: gang.group.missing][-1]
         return created or gang.blocked_since or self._state.clock()
 
     def _is_starving(self, gang: Gang, entries: list[QueuedPod]) -> bool:
-        starving_at = self._complete_since(gang, entries) + gang.spec.starvation_wait_seconds
-        return gang.group.stranded or self._state.clock() >= starving_at
+        return gang.group.stranded or self._state.clock() >= self._starves_at(gang, entries)
 
-    def _to_hold(self, gang: Gang, planner: GangPlanner, decision: GangDecision) -> list[Pod]:
-        if decision.nodes or not (
-            gang.group.stranded or self._holds.is_first(gang, for_quota=decision.is_refused)
-        ):
-            return []
-        return planner.quota_to_hold() if decision.is_refused else planner.room_to_hold()
+    def _starves_at(self, gang: Gang, entries: list[QueuedPod]) -> float:
+        return self._complete_since(gang, entries) + gang.spec.starvation_wait_seconds
+
+    def _has_turn(self, gang: Gang, entries: list[QueuedPod]) -> bool:
+        """Put a starving gang in line for the reservation, and return whether it is first."""
+        name, starves_at = gang.group.name, self._starves_at(gang, entries)
+        callbacks = partial(self._review, gang), partial(self._revoke, gang)
+        self._reservations.enter(WaitingJob(name, gang.queue, gang.arrival, starves_at, *callbacks))
+        return self._reservations.has_turn(name)
+
+    def _to_hold(
+        self, gang: Gang, entries: list[QueuedPod], planner: GangPlanner, decision: GangDecision
+    ) -> Room | None:
+        """None while another job has the turn for a reservation."""
+        if decision.nodes or not isinstance(gang.group.spec, GroupSpec) or gang.group.missing <= 0:
+            return Room()
+        if decision.is_refused:
+            is_first = gang.group.stranded or self._holds.is_first_for_quota(gang)
+            return Room(planner.quota_to_hold() if is_first else [])
+        if gang.group.stranded:
+            return planner.room_to_hold()
+        if not self._has_turn(gang, entries):
+            return None
+        with self._state.cluster.trial():
+            self._reservations.release_at(gang.queue.priority)
+            return planner.room_to_hold(Seniority(gang.arrival[0], self._starves_at(gang, entries)))
+
+    def _hold(self, gang: Gang, room: Room | None, decision: GangDecision) -> None:
+        """A gang that is part-placed, or that its quota refuses, needs no turn."""
+        name = gang.group.name
+        if room is None:  # A holder keeps its room until the next in line has taken over.
+            holder = self._reservations.holder_at(gang.queue.priority)
+            gang.wanted = gang.wanted if holder and holder.key == name else []
+        elif gang.group.stranded or decision.is_refused or not room.pods:
+            gang.wanted = room.pods
+            self._reservations.drop(name, keep_holds=True)
+        else:
+            gang.wanted = room.pods if self._reservations.reserve(name, room) else []
+
+    def _revoke(self, gang: Gang) -> None:
+        gang.wanted = []
+        self._holds.update(gang)
 
     def _note_rooms_taken(self, gang: Gang, entries: list[QueuedPod]) -> None:
         """Pause evictions for longer each time that another scheduler refills the freed room."""

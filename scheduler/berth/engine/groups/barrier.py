@@ -83,4 +83,6 @@ class BindBarrier:
 
 
 def _has_minimum_without(group: Group, members: set[Placement]) -> bool:
-    return group.missing + len(members) <= 0
+    if group.missing + len(members) > 0:
+        return False
+    return group.can_spare([each.entry.pod.uid for each in members])

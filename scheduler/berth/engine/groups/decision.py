@@ -68,7 +68,11 @@ def not_ready(group: Group, present: int) -> GangDecision | None:
     if not isinstance(spec, GroupSpec):
         return GangDecision(WAITING_FOR_GANG, f"Gang {group.name} cannot be scheduled: {spec}")
     if present >= spec.min_member:
-        return None
+        if (absent := group.absent_roles).total() <= group.done - len(group.succeeded):
+            return None
+        role = min(absent)
+        summary = f"is waiting until {spec.min_roles[role]} of its pods have the role {role[:80]}"
+        return GangDecision(WAITING_FOR_GANG, f"Gang {group.name} {summary}")
     # The message gives no count so far, or each arrival would outdate it on every other member.
     return GangDecision(
         WAITING_FOR_GANG,

@@ -7,17 +7,23 @@ from berth.engine.groups.departures import Departures
 from berth.engine.placements import Placement
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.framework.groups import Group, GroupKey
+from berth.framework.queues import QueueMembership
 from berth.model.groups import GroupSpec
 from berth.model.pod import Pod
 from berth.preemption.backoff import EvictionBackoff
+
+LOWEST_PRIORITY = -(2**31)
+_NO_QUEUE = QueueMembership((), LOWEST_PRIORITY)
 
 
 @dataclass(eq=False, slots=True)
 class Gang:
     group: Group
-    priority: int
+    priority: int = LOWEST_PRIORITY
     arrival: tuple[float, int, int] = (math.inf, 0, 0)
     """The least `QueuedPod.arrival` of the members that it has now."""
+
+    queue: QueueMembership = _NO_QUEUE
 
     parked: dict[str, None] = field(default_factory=dict)
     """The UIDs of the members that wait with the gang."""
@@ -39,6 +45,11 @@ class Gang:
     wanted: list[Pod] = field(default_factory=list)
     """Pending members, on the nodes where room is to be held for them."""
 
+    own_priorities: dict[str, tuple[int, bool]] = field(default_factory=dict)
+    """By UID, the priority and `may_preempt` that the gang's own have replaced."""
+    imposed: tuple[int | None, bool] = (None, True)
+    """The priority and `may_preempt` of its latest valid spec."""
+
     departures: Departures = field(init=False)
     broken_by: str = ""
     """The cause of the eviction that took it below its minimum."""
@@ -52,7 +63,7 @@ class Gang:
     @property
     def rank(self) -> tuple[int, bool, tuple[float, int, int], GroupKey]:
         """A gang may take room that is held for one of a later rank, so holds cannot deadlock."""
-        return (-self.priority, not self.group.stranded, self.arrival, self.group.key)
+        return (-self.queue.priority, not self.group.stranded, self.arrival, self.group.key)
 
     @property
     def searcher(self) -> QueuedPod | None:

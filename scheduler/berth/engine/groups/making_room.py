@@ -1,7 +1,6 @@
-"""Two ways to make room for a member in a trial: evicting pods, or supposing them finished."""
+"""Makes room for a member in a trial, by evicting pods."""
 
 import dataclasses
-from collections.abc import Iterable
 from itertools import islice
 from random import Random
 from typing import cast
@@ -11,28 +10,17 @@ from msgspec.structs import replace
 
 from berth.cache.cluster import ClusterCache
 from berth.cache.nodes import Nodes
-from berth.engine.groups.capacity import needs_of
 from berth.engine.groups.decision import Member
-from berth.engine.groups.min_resources import cannot_finish
 from berth.engine.groups.plan import GangPlan
 from berth.engine.preemption import find_remedy
 from berth.framework.diagnosis import Diagnosis
-from berth.framework.groups import Group, Groups
+from berth.framework.groups import Group
 from berth.framework.verdicts import Preemption
-from berth.model.pod import Pod
-from berth.model.quantity import Amounts
 from berth.preemption.budgets import Budgets
 from berth.preemption.victims import fits_without
 
 _NODES_SEARCHED_PER_GANG = 10_000
 _MIN_NODES_SEARCHED = 8
-
-_TIED_TO_NODE = ("DaemonSet", "Node")
-LASTING_OWNERS = (
-    (*_TIED_TO_NODE, "ReplicaSet", "StatefulSet", "ReplicationController"),
-    _TIED_TO_NODE,
-)
-"""The kinds whose pods are not waited for. Waiting for a service to end is the last resort."""
 
 
 class RoomByEviction:
@@ -116,66 +104,3 @@ class RoomByEviction:
             homes = (pod.node_name for pod in islice(self._last_hurt.placed(), size))
             chosen |= np.isin(curable.rows, [self._cluster.table.row_of[name] for name in homes])
         return curable.where(chosen)
-
-
-class RoomByWaiting:
-    """Picks the node on which least has to finish, so that each new plan is no further off."""
-
-    def __init__(
-        self, cluster: ClusterCache, groups: Groups, group: Group, lasting: tuple[str, ...]
-    ) -> None:
-        self._cluster = cluster
-        self._group = group
-        self._groups = groups
-        self._lasting = lasting
-        self._blocked = set(filter(cannot_finish, groups.by_key.values()))
-        self._hopeless: dict[object, set[int]] = {}
-        """By footprint, the positions of the nodes on which waiting cannot give enough room."""
-
-    def __call__(self, member: Member, diagnosis: Diagnosis) -> str | None:
-        if diagnosis.refusal is not None:
-            return None
-        pod, nodes = member.pod, diagnosis.nodes
-        lacking = {
-            resource: np.maximum(amount - nodes.available(resource, pod.priority), 0)
-            for resource, amount in needs_of(member).items()
-        }
-        distance = np.sum([lacking[r] / pod.amount(r) for r in lacking], axis=0)
-        hopeless = self._hopeless.setdefault(pod.footprint, set())
-        distance[~diagnosis.curable()] = distance[list(hopeless)] = np.inf
-        while len(distance) and distance[position := int(distance.argmin())] < np.inf:
-            member.profile.slicer.checkpoint()
-            distance[position] = np.inf
-            node = nodes.only(position)
-            ending = [each for each in self._cluster.pods_on(node[0].name) if self.may_end(each)]
-            ending.sort(key=lambda each: (not each.terminating, each.uid))
-            fewest, enough = covering(ending, {r: int(n[position]) for r, n in lacking.items()})
-            if not enough:
-                hopeless.add(position)
-                continue
-            for leaving in (fewest, ending):
-                if fits_without(member.profile, pod, node, leaving):
-                    for other in leaving:
-                        self._cluster.remove(other.uid)
-                    return node[0].name
-        return None
-
-    def may_end(self, pod: Pod) -> bool:
-        """Whether the pod may end of its own accord. Not if its gang itself waits for room."""
-        group = self._groups.of(pod)
-        lasts = pod.owner is not None and pod.owner.kind in self._lasting
-        return pod.leaving or not (
-            pod.stuck or lasts or group is self._group or group in self._blocked
-        )
-
-
-def covering(pods: Iterable[Pod], lacking: Amounts) -> tuple[list[Pod], bool]:
-    """The first of `pods` that help to free what is lacking, and whether they free it all."""
-    chosen, lacking = [], {resource: n for resource, n in lacking.items() if n > 0}
-    for pod in pods if lacking else ():
-        if any(map(pod.amount, lacking)):
-            chosen.append(pod)
-            lacking = {r: n - pod.amount(r) for r, n in lacking.items() if n > pod.amount(r)}
-            if not lacking:
-                break
-    return chosen, not lacking

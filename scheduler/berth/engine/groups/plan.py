@@ -1,7 +1,7 @@
 """One try at giving a gang's members a node each."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from random import Random
 
 import numpy as np
@@ -11,6 +11,7 @@ from berth.cache.nodes import Nodes
 from berth.engine.cycle import Decision, decide
 from berth.engine.groups.capacity import leans_on_others, needs_of
 from berth.engine.groups.decision import Member
+from berth.engine.groups.quorum import Quorum
 from berth.framework.diagnosis import Diagnosis
 from berth.framework.plugin import Plugin
 from berth.framework.reservation import Reservation
@@ -20,7 +21,7 @@ MakeRoom = Callable[[Member, Diagnosis], str | None]
 
 
 class GangPlan:
-    def __init__(self, cluster: ClusterCache, nodes: Nodes, needed: int, packed: bool) -> None:
+    def __init__(self, cluster: ClusterCache, nodes: Nodes, quorum: Quorum, packed: bool) -> None:
         self.nodes = nodes
         self.assigned: dict[str, str] = {}
         """Member UID to node name."""
@@ -30,14 +31,18 @@ class GangPlan:
         """By UID, why `fill` left a member out."""
         self.rejectors: dict[Plugin, None] = {}
         self._cluster = cluster
-        self._needed = needed
+        self._quorum = quorum
         self._packed = packed
         # The same cluster gives the same plan, so held room and messages stay put between tries.
         self._random = Random(0)
 
     @property
     def short_by(self) -> int:
-        return max(self._needed - len(self.assigned), 0)
+        return self._quorum.short_by
+
+    def still_wanted(self, uids: Iterable[str]) -> set[str]:
+        """The first of these members that would make up what the plan is short by."""
+        return set(self._quorum.copy().first_wanted(uids))
 
     def fill(self, order: Sequence[Member]) -> None:
         """Place every member that fits as things are."""
@@ -47,7 +52,7 @@ class GangPlan:
 
     def force(self, order: Sequence[Member], make_room: MakeRoom) -> None:
         """Place as many as are needed, making room for as few as possible."""
-        spare = len(order) - self._needed
+        spare = len(order) - self.short_by
         if spare:
             self.fill(order)
             order = self.left_out
@@ -56,6 +61,9 @@ class GangPlan:
         for member, second_turn in turns:
             if not self.short_by or spare < 0:
                 return
+            if not self._quorum.wants(member.pod.uid):
+                spare -= 1
+                continue
             if self.assign(member, make_room) is None:
                 continue
             if second_turn:
@@ -74,6 +82,7 @@ class GangPlan:
             self.rejectors |= dict.fromkeys(diagnosis.rejectors())
             return diagnosis
         self.assigned[member.pod.uid] = node_name
+        self._quorum.add(member.pod.uid)
         return None
 
     def keep(self, member: Member, node_name: str) -> bool:
@@ -85,6 +94,7 @@ class GangPlan:
         fits = not (diagnosis.findings or profile.check(pod, node).findings)
         if fits and self._take(member, node_name, diagnosis):
             self.assigned[pod.uid] = node_name
+            self._quorum.add(pod.uid)
         return pod.uid in self.assigned
 
     def decide(self, member: Member, nodes: Nodes) -> Decision:

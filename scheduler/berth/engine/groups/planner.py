@@ -4,6 +4,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice, product
 from random import Random
 
@@ -12,12 +13,15 @@ from msgspec.structs import replace
 from berth.cache.cluster import ClusterCache
 from berth.cache.holds import NO_NODE, Hold
 from berth.cache.nodes import Nodes
+from berth.engine.backfill.terms import Seniority
+from berth.engine.backfill.waiting_for_room import LASTING_OWNERS, Room, RoomByWaiting, covering
 from berth.engine.claims import claims_of
 from berth.engine.groups.capacity import DomainCapacity
 from berth.engine.groups.decision import GangDecision, Member, amounts_text, soonest, total_requests
-from berth.engine.groups.making_room import LASTING_OWNERS, RoomByEviction, RoomByWaiting, covering
+from berth.engine.groups.making_room import RoomByEviction
 from berth.engine.groups.min_resources import obtainable, placeholder, placeholders, untaken
 from berth.engine.groups.plan import GangPlan
+from berth.engine.groups.quorum import Quorum
 from berth.engine.preemption import find_remedy, listeners
 from berth.framework.diagnosis import Diagnosis
 from berth.framework.groups import Group
@@ -59,7 +63,9 @@ class GangPlanner:
         self._groups = members[0].profile.groups
         self._spec = spec
         # The members for which room was made must be the ones that get it.
-        self._members = members = sorted(members, key=lambda each: each.pod.uid not in nominations)
+        members = sorted(members, key=lambda each: each.pod.uid not in nominations)
+        preferred = set(Quorum(group).first_wanted(pod.uid for pod, _ in members))
+        self._members = members = sorted(members, key=lambda each: each.pod.uid not in preferred)
         self._nominations = nominations
         self._promised = promised
         self._needed = group.missing
@@ -73,9 +79,8 @@ class GangPlanner:
         """Those that were enough, and the latest."""
         self._capacity = DomainCapacity(cluster, members, spec.topology_key)
         self._hardest_first = self._capacity.hardest_first()
-        preferred = {pod.uid for pod, _ in members[: self._needed]}
         self._order = [each for each in self._hardest_first if each.pod.uid in preferred]
-        self._order += members[self._needed :]
+        self._order += members[len(preferred) :]
         # Evictions are planned if they would help the first member that does not fit. That test
         # covers one member in one domain, so gangs with several domains or few members skip it.
         self._eviction_may_help = bool(spec.topology_key) or (
@@ -117,7 +122,7 @@ class GangPlanner:
             return idle
         # Nodes may have left the pool or the domain.
         nodes = DomainCapacity(cluster, [], self._spec.topology_key).around(decision.nodes.values())
-        with self._trial_plan(nodes, needed) as plan:
+        with self._trial_plan(nodes) as plan:
             evicting = RoomByEviction(cluster, plan, self._weakest)
             with members[0].profile.slicer.uninterrupted():
                 for pod in self._leaving() if decision.reason else ():
@@ -164,38 +169,58 @@ class GangPlanner:
         summary = f"it needs {self._needed} pod(s) at once"
         return self._refusal(Member(replace(pod, requests=total), profile), summary)
 
-    def room_to_hold(self) -> list[Pod]:
-        """The members, on the nodes that are nearest to having room. Empty if none ever will."""
+    def room_to_hold(self, seniority: Seniority | None = None) -> Room:
+        """On the nodes that will have room soonest. It has no pods if none ever will."""
         to_come = self._to_come()
         domains = self._capacity.nearest(self._needed)[:_DOMAINS_TRIED]
         for lasting, domain, order in product(LASTING_OWNERS, domains, self._orders_to_force()):
-            waiting = RoomByWaiting(self._cluster, self._groups, self._group, lasting)
-            nodes, needed = self._capacity.nodes_in(domain), self._needed + len(to_come)
-            with self._trial_plan(nodes, needed, packed=True) as plan:
+            waiting = RoomByWaiting(self._members[0].profile, self._group, lasting, seniority)
+            nodes = self._capacity.nodes_in(domain)
+            with self._trial_plan(nodes, extra=len(to_come), packed=True) as plan:
                 plan.force(order + to_come, waiting)
                 if not plan.short_by:
-                    return [self._cluster.pods[uid] for uid in plan.assigned]
-        return []
+                    waiting.room.pods += (self._cluster.pods[uid] for uid in plan.assigned)
+                    return waiting.room
+        return Room()
 
     def quota_to_hold(self) -> list[Pod]:
         """The members, on no node. Empty if they could not start however many jobs ended."""
         cluster, members = self._cluster, self._order[: self._needed] + self._to_come()
         if not self._capacity.nearest(self._needed):
             return []
-        waiting = RoomByWaiting(cluster, self._groups, self._group, LASTING_OWNERS[0])
-        team = cluster.selected.members(PodSelector.of({}, self._group.key[0]))
+        waiting = RoomByWaiting(members[0].profile, self._group, LASTING_OWNERS[0])
         # A team can have thousands of pods, and the gang's own size in them is enough to tell.
-        ending, _ = covering(filter(waiting.may_end, team), total_requests(m.pod for m in members))
-        with cluster.trial():
-            for pod in ending:
-                cluster.remove(pod.uid)
-            if self._first_refused(members, cluster.nodes) or not self.room_to_hold():
-                return []
-        return [replace(pod, node_name=NO_NODE) for pod, _ in members]
+        size = total_requests(each.pod for each in members)
+        for team in self._teams():
+            ending, _ = covering(filter(waiting.may_end, team), size)
+            with cluster.trial():
+                for pod in ending:
+                    cluster.remove(pod.uid)
+                if not self._first_refused(members, cluster.nodes):
+                    held = members if self.room_to_hold().pods else []
+                    return [replace(pod, node_name=NO_NODE) for pod, _ in held]
+        return []
+
+    def _teams(self) -> Iterator[Iterable[Pod]]:
+        """The pods that may be using up the gang's quota: its namespace's, and then its queues'."""
+        cluster, (pod, profile) = self._cluster, self._members[0]
+        yield cluster.selected.members(PodSelector.of({}, pod.namespace))
+        path = profile.queues.of(pod).path
+        for depth in range(len(path), 0, -1):
+            yield self._pods_under(path[:depth])
+
+    def _pods_under(self, path: tuple[str, ...]) -> Iterator[Pod]:
+        profile = self._members[0].profile
+        for pod in list(self._cluster.pods.values()):
+            profile.slicer.checkpoint()
+            if profile.queues.of(pod).path[: len(path)] == path:
+                yield pod
 
     @contextmanager
-    def _trial_plan(self, nodes: Nodes, needed: int, *, packed: bool = False) -> Iterator[GangPlan]:
-        plan = GangPlan(self._cluster, nodes, needed, packed)
+    def _trial_plan(
+        self, nodes: Nodes, *, extra: int = 0, packed: bool = False
+    ) -> Iterator[GangPlan]:
+        plan = GangPlan(self._cluster, nodes, Quorum(self._group, extra), packed)
         self._plans = [*(each for each in self._plans if not each.short_by), plan]
         with self._cluster.trial():
             yield plan
@@ -207,7 +232,7 @@ class GangPlanner:
         capacity = DomainCapacity(self._cluster, members, self._spec.topology_key)
         with members[0].profile.slicer.uninterrupted():
             for domain in capacity.tightest(needed)[:_DOMAINS_TRIED]:
-                with self._trial_plan(capacity.nodes_in(domain), needed) as plan:
+                with self._trial_plan(capacity.nodes_in(domain)) as plan:
                     plan.fill(capacity.hardest_first())
                     if self._suffices(plan):
                         return GangDecision(nodes=plan.assigned, stateful=plan.stateful)
@@ -215,8 +240,10 @@ class GangPlanner:
 
     def _leaving(self) -> list[Pod]:
         """The terminating pods that its nominees are waiting for."""
-        team = self._group.key[0] if self._nominations and self._is_refused else None
-        return self._cluster.leaving(dict.fromkeys(self._nominations.values()), team)
+        pod, profile = self._members[0]
+        team = partial(profile.queues.same_team, pod) if self._is_refused else None
+        names = dict.fromkeys(self._nominations.values())
+        return self._cluster.leaving(names, team) if names else []
 
     def _to_come(self) -> list[Member]:
         rest = untaken(self._group) - total_requests(pod for pod, _ in self._members)
@@ -234,7 +261,7 @@ class GangPlanner:
         best: tuple[int, GangDecision] | None = None
         tries = self._tries()
         for nodes, order, packed in tries:
-            with self._trial_plan(nodes, self._needed, packed=packed) as plan:
+            with self._trial_plan(nodes, packed=packed) as plan:
                 plan.fill(order)
                 if self._suffices(plan):
                     break
@@ -248,7 +275,7 @@ class GangPlanner:
             if not any(self._left_out(plan)[: self._needed]) or not (found := next(tries, None)):
                 break
             nodes, order, packed = found
-            with self._trial_plan(nodes, self._needed, packed=packed) as other:
+            with self._trial_plan(nodes, packed=packed) as other:
                 other.fill(order)
                 if self._suffices(other):
                     plan = min(plan, other, key=self._left_out)
@@ -308,14 +335,16 @@ class GangPlanner:
             for pod, profile in sorted(self._order, key=lambda m: m.pod.uid not in nominations)
         ]
         nodes = self._capacity.around(nominations.values())
-        with self._trial_plan(nodes, self._needed) as plan:
+        with self._trial_plan(nodes) as plan:
             plan.fill(nominees)
             if not self._suffices(plan):
                 return None
         # Nominate no more than before: extra nominees count against the gang's quota, and could
         # take its team past the min that entitles it to the room.
-        count = max(self._needed, len(plan.assigned.keys() & nominations.keys()))
-        return GangDecision(nodes=dict(islice(plan.assigned.items(), count)))
+        kept = {*Quorum(self._group).first_wanted(plan.assigned)}
+        spare = max(len(plan.assigned.keys() & nominations.keys()) - len(kept), 0)
+        kept.update(islice((uid for uid in plan.assigned if uid not in kept), spare))
+        return GangDecision(nodes={uid: name for uid, name in plan.assigned.items() if uid in kept})
 
     def _by_evicting(self) -> GangDecision | None:
         domains = self._capacity.nearest(self._needed, evicting=True)[:_DOMAINS_TRIED]
@@ -352,7 +381,7 @@ class GangPlanner:
     def _evict_from(
         self, nodes: Nodes, order: list[Member], *, packed: bool = False
     ) -> GangDecision | None:
-        with self._trial_plan(nodes, self._needed, packed=packed) as plan:
+        with self._trial_plan(nodes, packed=packed) as plan:
             evicting = RoomByEviction(self._cluster, plan, self._weakest)
             plan.force(order, evicting)
             if not (evicting.preemptions and self._suffices(plan)):
@@ -418,7 +447,8 @@ class GangPlanner:
                 UNSCHEDULABLE, f"{opening}: its minResources are short by {lacking}"
             )
         left_out = [each for each in self._hardest_first if each.pod.uid not in plan.assigned]
-        unplaced = left_out[-plan.short_by :]
+        wanted = plan.still_wanted(each.pod.uid for each in reversed(left_out))
+        unplaced = [each for each in left_out if each.pod.uid in wanted] or left_out
         # A refusal that more nodes would not lift, such as a quota's, outranks a lack of room.
         refused = self._first_refused(unplaced, plan.nodes)
         (pod, profile), diagnosis = refused or (unplaced[0], plan.refusals[unplaced[0].pod.uid])

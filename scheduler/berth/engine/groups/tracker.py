@@ -1,23 +1,27 @@
 """Follows gangs as their pods and PodGroups change. The rest of the engine calls only this."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from operator import attrgetter
 from typing import cast
 
 from msgspec.structs import replace
 
 from berth.cache.holds import NO_NODE
+from berth.engine.backfill.reservations import Reservations
 from berth.engine.evictions import Evictions
 from berth.engine.groups.attempts import GangAttempts, keep_place
 from berth.engine.groups.decision import GangDecision, not_ready, soonest
-from berth.engine.groups.gang import Gang
+from berth.engine.groups.gang import LOWEST_PRIORITY, Gang
 from berth.engine.groups.holds import GangHolds
 from berth.engine.groups.min_resources import cannot_finish
 from berth.engine.groups.stranded import StrandedGangs
 from berth.engine.placements import Placements
 from berth.engine.preemption import Preemptions
 from berth.engine.queue.heap import Heap
+from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.searches import Search, Searches
 from berth.engine.state import State
 from berth.framework.groups import Group, GroupKey, Groups, Membership
@@ -43,12 +47,16 @@ class Gangs:
         groups: Groups,
         preemptions: Preemptions,
         searches: Searches,
+        reservations: Reservations,
     ) -> None:
+        self.set_pod: Callable[[Pod], object] = self.observe
+        """Has the whole engine learn of a member anew. The event handlers set it."""
         self._state = state
         self._evictions = evictions
         self._profiles = profiles
         self._groups = groups
-        self._holds = GangHolds(state)
+        self._holds = GangHolds(state, reservations)
+        self._reservations = reservations
         self._by_key: dict[GroupKey, Gang] = {}
         self._stranded = StrandedGangs(state, evictions, profiles)
         self._attempts = GangAttempts(
@@ -56,6 +64,7 @@ class Gangs:
             placements,
             preemptions,
             searches,
+            reservations,
             self._holds,
             self._stranded,
             self._by_key.values(),
@@ -66,8 +75,25 @@ class Gangs:
         self._alarms: Heap[Gang] = Heap()
         state.listeners.append(self._notice)
 
-    def observe(self, pod: Pod) -> None:
-        """Learn the latest version of any pod, finished or not."""
+    def observe(self, pod: Pod) -> Pod:
+        """Learn the latest version of any pod, and return it with its gang's priority, if any."""
+        self._file(pod)
+        if (gang := self._by_member.get(pod.uid)) is None:
+            return pod
+        if isinstance(spec := gang.group.spec, GroupSpec):
+            gang.imposed = (spec.priority, spec.may_preempt)
+        priority, may_preempt = gang.imposed
+        if (priority is not None or not may_preempt) and self._is_ours(gang, pod):
+            gang.own_priorities[pod.uid] = (pod.priority, pod.may_preempt)
+            pod = gang.group.members[pod.uid] = replace(
+                pod,
+                priority=pod.priority if priority is None else priority,
+                may_preempt=pod.may_preempt and may_preempt,
+            )
+        gang.priority = max(gang.priority, pod.priority)
+        return pod
+
+    def _file(self, pod: Pod) -> None:
         try:
             found = self._groups.membership(pod)
         except PluginError:
@@ -77,7 +103,7 @@ class Gangs:
             before = self._standing(gang, pod.uid)
             with gang.departures.following(pod.uid, self._state.clock()):
                 gang.group.remove(pod.uid)
-                gang.group.add(pod, found[1].settings)
+                gang.group.add(pod, found[1])
             if self._standing(gang, pod.uid) != before:
                 self._mark(gang)
             return
@@ -92,6 +118,7 @@ class Gangs:
                 gang.group.remove(uid)
             del self._groups.by_member[uid]
             gang.parked.pop(uid, None)
+            gang.own_priorities.pop(uid, None)
             gang.placed.discard(uid)
             self._mark(gang)
             if not gang.group.members:
@@ -124,9 +151,16 @@ class Gangs:
         plugin = gang.group.plugin_in(entry.profile) if gang else None
         if gang is None or plugin is None or entry.pod.uid not in gang.group.able:
             return False
+        self._reservations.drop(entry.pod.uid)  # It may have been waiting as a spare member.
+        self._update_queue(gang)
         self._attempts.attempt(gang, search, plugin)
         self._update_holds(gang)
         return True
+
+    def decides_for(self, entry: QueuedPod) -> bool:
+        """Whether the pod would be tried with its gang."""
+        gang = self._deciding_for(entry.pod)
+        return gang is not None and gang.group.plugin_in(entry.profile) is not None
 
     def forecast(self, pod: Pod) -> GangDecision | None:
         """What an attempt would do with a pending pod's gang, changing nothing.
@@ -169,6 +203,12 @@ class Gangs:
                 (entries[uid].arrival if uid in entries else (pod.created or gang.arrival[0], 0, 0))
                 for uid, pod in group.members.items()
             )
+        self._update_queue(gang)
+
+    def _update_queue(self, gang: Gang) -> None:
+        if member := next(iter(gang.group.members.values()), None):
+            gang.queue = self._state.policy.of(replace(member, priority=gang.priority))
+        self._reservations.drop_if_moved(gang.group.name, gang.queue, gang.arrival)
 
     def _deciding_for(self, pod: Pod) -> Gang | None:
         gang = self._by_member.get(pod.uid)
@@ -190,23 +230,23 @@ class Gangs:
         bound_by_others = bool(pod.node_name) and (
             uid in gang.parked or not self._is_ours(gang, pod)
         )
-        return (uid in group.able, uid in group.succeeded, bound_by_others, group.spec)
+        role = group.role_of.get(uid)
+        return (uid in group.able, uid in group.succeeded, bound_by_others, group.spec, role)
 
     def _enrol(self, pod: Pod, plugin: Plugin, membership: Membership) -> None:
         key = (pod.namespace, membership.name)
         gang = self._by_key.get(key)
         if gang is None:
             group = self._groups.by_key[key] = Group(key, plugin, self._groups.placed)
-            gang = self._by_key[key] = Gang(group, pod.priority)
+            gang = self._by_key[key] = Gang(group)
         gang.arrival = min(gang.arrival, (pod.created or self._state.clock(), 0, 0))
-        gang.priority = max(gang.priority, pod.priority)
         # Each profile has its own instance of the plugin, with its own arguments.
         own = gang.group.plugin_in(self._profiles.get(pod.scheduler_name))
         if own not in (None, gang.group.plugin):
             gang.group.plugin = own
             gang.group.reread_spec()
         with gang.departures.following(pod.uid, self._state.clock()):
-            gang.group.add(pod, membership.settings)
+            gang.group.add(pod, membership)
         self._by_member[pod.uid], self._groups.by_member[pod.uid] = gang, gang.group
         self._mark(gang)
 
@@ -223,27 +263,40 @@ class Gangs:
         self._marked[gang] = None
 
     def _notice(self, change: Change) -> None:
-        if self._holds.held and (node_name := change.vacated_node):
+        if self._state.cluster.holds and (node_name := self._vacated_beside_hold(change)):
             # The filters' wake-up tests count a gang's hold as taken, but a nominee may use it.
             for nominee in self._state.nominees_on(node_name):
                 self._state.queue.wake(nominee, "NominatedNodeChange")
         if change.kind is not PODS and change.kind is not NODES:
             meta = (change.new or change.old).metadata
-            gang = self._by_key.get((meta.namespace, meta.name))
-            if gang and change.kind in gang.group.plugin.watches:
-                before = gang.group.spec
-                gang.group.reread_spec()
-                if gang.group.spec != before:
-                    self._mark(gang)
+            named = filter(None, [self._by_key.get((meta.namespace, meta.name))])
+            for gang in list(named if change.kind.namespaced else self._by_key.values()):
+                if change.kind in gang.group.plugin.watches:
+                    self._reread_spec(gang)
         elif change.kind is PODS:
             self._notice_pod(change.old, change.new)
+
+    def _vacated_beside_hold(self, change: Change) -> str | None:
+        return change.vacated_node if self._holds.held or self._reservations.holders else None
+
+    def _reread_spec(self, gang: Gang) -> None:
+        before = gang.group.spec
+        gang.group.reread_spec()
+        if (spec := gang.group.spec) != before:
+            self._mark(gang)
+        if isinstance(spec, GroupSpec) and (spec.priority, spec.may_preempt) != gang.imposed:
+            gang.priority = LOWEST_PRIORITY
+            for pod in list(gang.group.members.values()):
+                own = gang.own_priorities.pop(pod.uid, (pod.priority, pod.may_preempt))
+                self.set_pod(replace(pod, priority=own[0], may_preempt=own[1]))
 
     def _notice_pod(self, old: Pod | None, new: Pod | None) -> None:
         pod = cast(Pod, new or old)
         for holder, holds in self._holds.held.items():
             # A hold must go if the gang's quota has been taken, or its room will never come.
             outranks = pod.priority > holder.priority or pod.scheduler_name not in self._profiles
-            takes_quota = old is None and outranks and pod.namespace == holder.group.key[0]
+            members = islice(holder.group.members.values(), old is None and outranks)
+            takes_quota = any(self._state.policy.same_team(pod, each) for each in members)
             if takes_quota or (
                 pod.stuck and not {pod.node_name, NO_NODE}.isdisjoint(holds.values())
             ):
@@ -317,6 +370,8 @@ class Gangs:
 
     def _update_holds(self, gang: Gang) -> None:
         was_holding = gang in self._holds.held
+        if not (gang.wanted or (gang.blocked_since is not None and gang.group.members)):
+            self._reservations.drop(gang.group.name, keep_holds=True)
         if not self._holds.update(gang):
             return
         if was_holding and gang not in self._holds.held:

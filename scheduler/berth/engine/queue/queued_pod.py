@@ -25,7 +25,10 @@ class QueuedPod:
     version: int = 0
     """Its resourceVersion when first seen, which orders the pods created in one second."""
     state: QueueState = "in flight"
+    subqueue_key: tuple[int | str, ...] = ()
+    """Its priority against other queues, and its queue's path. Empty if it is in no queue."""
     sort_key: Any = ()
+    """Its place within that subqueue."""
     serial: int = field(default_factory=count().__next__)
     """Settles the remaining ties in the order of arrival."""
     attempts: int = 0

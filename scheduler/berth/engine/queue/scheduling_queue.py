@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 
 from berth.engine.queue.heap import Heap
 from berth.engine.queue.queued_pod import QueuedPod, QueueState
+from berth.engine.queue.subqueues import Subqueues
 from berth.engine.queue.unschedulable import UnschedulablePods
 from berth.framework.context import Clock
 from berth.framework.plugin import Plugin
+from berth.framework.queues import QueuePolicy
 from berth.framework.settings import Settings
 from berth.framework.verdicts import PluginError
 from berth.preemption.backoff import doubled
@@ -27,24 +30,27 @@ class SchedulingQueue:
     """
 
     def __init__(
-        self, settings: Settings, clock: Clock, on_error: Callable[[QueuedPod, str], None]
+        self,
+        settings: Settings,
+        policy: QueuePolicy,
+        clock: Clock,
+        on_error: Callable[[QueuedPod, str], None],
     ) -> None:
         self.entries: dict[str, QueuedPod] = {}
         self.arrivals: Counter[tuple[QueueState, str]] = Counter()
         """How many pods have entered each state, by cause."""
-        self.unschedulable = UnschedulablePods(lambda entry: self._admit(entry, "ClusterEvent"))
+        self.subqueues = Subqueues(policy, clock, lambda entry: self._admit(entry, "ClusterEvent"))
+        self.on_remove: Callable[[str], object] = lambda uid: None
         self._settings = settings
         self._clock = clock
         self._on_error = on_error
-        self._active: Heap[QueuedPod] = Heap()
-        self._backoff: Heap[QueuedPod] = Heap()
         self._alarms: Heap[QueuedPod] = Heap()
         self._overdue: Heap[QueuedPod] = Heap()
         self._overdue_went_last = False
 
     @property
     def has_ready_pods(self) -> bool:
-        return bool(self._active or self._backoff)
+        return bool(self.subqueues.ready)
 
     def add(self, entry: QueuedPod) -> None:
         self.entries[entry.pod.uid] = entry
@@ -53,34 +59,51 @@ class SchedulingQueue:
     def remove(self, uid: str) -> None:
         if entry := self.entries.pop(uid, None):
             self.take(entry)
+            self.subqueues.move(entry, ())
+            self.on_remove(uid)
 
     def take(self, entry: QueuedPod) -> None:
         """Put a pod in flight, wherever it is, and let any that waited behind it follow."""
         self._leave(entry)
-        self.unschedulable.dismiss(entry)
+        self._dismiss(entry)
 
     def pop(self) -> QueuedPod | None:
         """The next pod to try. An idle scheduler does not sit out a rejected pod's backoff."""
         now = self._clock()
-        self.unschedulable.sweep()
         while self._alarms.due(now):
             self.wake(self._alarms.first(), "BackoffComplete")
-        if not self._active and self._backoff:
+        subqueue = self.subqueues.next_ready()
+        if subqueue is not None and not subqueue.active:
             self.arrivals["active", "PopFromBackoffQ"] += 1
-        self._wake_overdue(now)
-        if not self.has_ready_pods:
+        if self._wake_overdue(now):
+            subqueue = self.subqueues.next_ready()
+        if subqueue is None:
             return None
-        entry = (self._active or self._backoff).first()
+        backoff = subqueue.backoff
+        entry = (subqueue.active or backoff).first()
         # Among waiting pods of one priority, having failed more often does not cost one its turn.
-        if entry.rejections and self._backoff and self._backoff.first_key() < entry.sort_key:
-            earlier = self._backoff.first()
+        if entry.rejections and backoff and backoff.first_key() < entry.sort_key:
+            earlier = backoff.first()
             entry = earlier if earlier.pod.priority == entry.pod.priority else entry
+        if self.refile(entry):
+            return None
         self._leave(entry)
         return entry
 
+    def refile(self, entry: QueuedPod) -> bool:
+        """Move a ready pod whose queue has changed, and return whether it had."""
+        with suppress(PluginError):
+            if self.subqueues.key_for(entry) == entry.subqueue_key:
+                return False
+        self._admit(entry, "QueueChange")
+        return True
+
+    def unschedulable_of(self, entry: QueuedPod) -> UnschedulablePods:
+        return self.subqueues.of(entry).unschedulable
+
     def next_due(self) -> float | None:
         """When `pop` will next have work, if nothing changes."""
-        if self.has_ready_pods or self.unschedulable.has_work:
+        if self.subqueues.has_work:
             return self._clock()
         return min((h.first_key() for h in (self._alarms, self._overdue) if h), default=None)
 
@@ -90,7 +113,7 @@ class SchedulingQueue:
             entry.woken = True
         elif entry.state != "in flight":
             if entry.state in ("unschedulable", "gated"):
-                self.unschedulable.dismiss(entry)
+                self._dismiss(entry)
             self._admit(entry, cause)
 
     def park(
@@ -119,12 +142,18 @@ class SchedulingQueue:
         self._start_backoff(entry, entry.errors or entry.rejections)
         self._admit(entry, "ScheduleAttemptFailure")
 
-    def _wake_overdue(self, now: float) -> None:
+    def _wake_overdue(self, now: float) -> bool:
         """In a busy queue they get every other turn at most, so thousands cannot crowd it."""
         has_turn, self._overdue_went_last = not self._overdue_went_last, False
         while (has_turn or not self.has_ready_pods) and self._overdue.due(now):
             self.wake(self._overdue.first(), "UnschedulableTimeout")
             has_turn, self._overdue_went_last = False, True
+        return self._overdue_went_last
+
+    def _dismiss(self, entry: QueuedPod) -> None:
+        subqueue = self.subqueues.of(entry)
+        if subqueue.unschedulable.dismiss(entry):
+            self.subqueues.update(subqueue)
 
     def _start_backoff(self, entry: QueuedPod, failures: int) -> None:
         settings, now = self._settings, self._clock()
@@ -147,7 +176,9 @@ class SchedulingQueue:
         self._overdue.push(entry, self._clock() + _OVERDUE_SECONDS)
         if retry_after is not None:
             self._alarms.push(entry, self._clock() + retry_after)
-        self.unschedulable.add(entry, alone=alone)
+        subqueue = self.subqueues.of(entry)
+        subqueue.unschedulable.add(entry, alone=alone)
+        self.subqueues.update(subqueue)
 
     def _admit(self, entry: QueuedPod, cause: str) -> None:
         self._leave(entry)
@@ -160,6 +191,7 @@ class SchedulingQueue:
             return
         pod, profile = entry.pod, entry.profile
         try:
+            self.subqueues.move(entry, self.subqueues.key_for(entry))
             for plugin in profile.at["preEnqueue"]:
                 if refusal := profile.call("preEnqueue", plugin, plugin.pre_enqueue, pod):
                     self._wait(entry, "gated", (plugin,), True, refusal.retry_after)
@@ -170,13 +202,15 @@ class SchedulingQueue:
         except PluginError as error:
             self._on_error(entry, str(error))
             return
+        subqueue = self.subqueues.of(entry)
         if backing_off:
             self._enter(entry, "backoff", cause)
-            self._backoff.push(entry, entry.sort_key)
+            subqueue.backoff.push(entry, entry.sort_key)
             self._alarms.push(entry, entry.backoff_until)
         else:
             self._enter(entry, "active", cause)
-            self._active.push(entry, entry.sort_key)
+            subqueue.active.push(entry, entry.sort_key)
+        self.subqueues.update(subqueue)
 
     def _enter(self, entry: QueuedPod, state: QueueState, cause: str) -> None:
         entry.state = state
@@ -184,6 +218,7 @@ class SchedulingQueue:
 
     def _leave(self, entry: QueuedPod) -> None:
         if entry.state != "in flight":
-            entry.state = "in flight"
-            for heap in (self._active, self._backoff, self._alarms, self._overdue):
+            entry.state, subqueue = "in flight", self.subqueues.of(entry)
+            for heap in (subqueue.active, subqueue.backoff, self._alarms, self._overdue):
                 heap.discard(entry)
+            self.subqueues.update(subqueue)

@@ -1,5 +1,6 @@
 """Rejected pods, and which of them a change in the cluster should wake."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -8,11 +9,13 @@ from typing import Any
 from berth.engine.queue.heap import Heap
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.framework.plugin import Plugin, Wakes
-from berth.framework.verdicts import Change
 from berth.model.pod import Pod
 
 _TESTS_PER_SWEEP = 100
 _MAX_PENDING_TESTS = 1000
+
+Tests = dict[Plugin, list[Callable[[Pod], bool]]]
+"""For the pods that each plugin rejected. One that passes any is woken."""
 
 
 @dataclass(eq=False, slots=True)
@@ -31,13 +34,14 @@ class _AlikePods:
 class UnschedulablePods:
     """One free slot costs two attempts, however many replicas wait for it."""
 
-    def __init__(self, wake: Callable[[QueuedPod], None]) -> None:
+    def __init__(self, wake: Callable[[QueuedPod], None], listeners: Counter[Plugin]) -> None:
+        """`listeners` is shared, and counts the groups that each plugin may wake."""
         self._wake = wake
+        self._listeners = listeners
         self._groups: dict[Hashable, _AlikePods] = {}
         self._in_order: list[_AlikePods] | None = None
         self._group_of: dict[QueuedPod, _AlikePods] = {}
-        self._by_rejector: dict[Plugin, dict[_AlikePods, None]] = {}
-        self._pending: dict[Plugin, list[Callable[[Pod], bool]]] = {}
+        self._pending: Tests = {}
         self._sweep: Iterator[bool] | None = None
         self._advancing: list[_AlikePods] = []
         """Groups whose representative found a node or is gone, so that the next pod should try."""
@@ -68,33 +72,25 @@ class UnschedulablePods:
         group = None if self.has_work else self._groups.get(_likeness(entry, rejectors))
         return group.members.first() if group and group.representative is None else None
 
-    def dismiss(self, entry: QueuedPod) -> None:
-        """Take a pod out of its group. If it was the representative, the next pod is woken."""
+    def dismiss(self, entry: QueuedPod) -> bool:
+        """Take a pod out of its group, if it has one. A representative's next pod is woken."""
         group = self._group_of.pop(entry, None)
         if group is None:
-            return
+            return False
         group.members.discard(entry)
         if group.representative is entry:
             group.representative = None
             self._advancing.append(group)
         if not group.members and group.representative is None:
             self._close(group)
+        return True
 
-    def notify(self, change: Change) -> None:
-        for plugin in self._by_rejector:
-            try:
-                self.announce(plugin, plugin.wakes(change))
-            except Exception:
-                self.announce(plugin, True)
-
-    def announce(self, plugin: Plugin, wakes: Wakes) -> None:
-        if not wakes or plugin not in self._by_rejector:
-            return
-        tests = self._pending.setdefault(plugin, [])
-        if callable(wakes) and len(tests) < _MAX_PENDING_TESTS:
-            tests.append(wakes)
-        else:
-            tests[:] = [lambda _: True]
+    def take_tests(self, tests: Tests) -> bool:
+        """Returns whether it has any pods to test."""
+        for plugin, each in tests.items() if self._groups else ():
+            for test in each:
+                add_test(self._pending, plugin, test)
+        return bool(self._groups)
 
     def sweep(self) -> None:
         """Run a few of the plugins' wake-up tests. Few, so that new pods are not held up."""
@@ -109,7 +105,7 @@ class UnschedulablePods:
             if woke is not False:
                 break
 
-    def _test_groups(self, tests: dict[Plugin, list[Callable[[Pod], bool]]]) -> Iterator[bool]:
+    def _test_groups(self, tests: Tests) -> Iterator[bool]:
         """In queue order, since the first pods woken are tried before the sweep has ended."""
         if self._in_order is None:
             self._in_order = sorted(self._groups.values(), key=attrgetter("sort_key"))
@@ -131,17 +127,24 @@ class UnschedulablePods:
 
     def _open(self, key: Hashable, rejectors: tuple[Plugin, ...]) -> _AlikePods:
         group = self._groups[key] = _AlikePods(key, rejectors)
-        for plugin in rejectors:
-            self._by_rejector.setdefault(plugin, {})[group] = None
+        self._listeners.update(rejectors)
         return group
 
     def _close(self, group: _AlikePods) -> None:
         del self._groups[group.key]
         self._in_order = None
         for plugin in group.rejectors:
-            del self._by_rejector[plugin][group]
-            if not self._by_rejector[plugin]:
-                del self._by_rejector[plugin]
+            self._listeners[plugin] -= 1
+            if not self._listeners[plugin]:
+                del self._listeners[plugin]
+
+
+def add_test(tests: Tests, plugin: Plugin, wakes: Wakes) -> None:
+    own = tests.setdefault(plugin, [])
+    if callable(wakes) and len(own) < _MAX_PENDING_TESTS:
+        own.append(wakes)
+    else:
+        own[:] = [lambda _: True]
 
 
 def _likeness(entry: QueuedPod, rejectors: tuple[Plugin, ...]) -> Hashable:

@@ -34,7 +34,7 @@ _NEAR_MISSES = 4
 def explain(
     engine: OfflineScheduler, subject: Subject, unreadable: Sequence[Kind[Any]] = ()
 ) -> Explanation:
-    """It restores the gangs' holds, and plugins that cannot be evaluated stay switched off."""
+    """It restores the holds, and plugins that cannot be evaluated stay switched off."""
     pod = subject.pod
     if pod.unreadable:
         raise InputError(f"Cannot read pod {pod.key}: {pod.unreadable}.")
@@ -45,10 +45,11 @@ def explain(
             *leave_out_blind(profile, pod, unreadable),
             *unrun_parts(profile),
         ]
-        engine.gangs.restore_holds()
+        engine.restore_holds()
         with engine.cluster.trial():
             unit = unit_of(engine, pod)
             _lift(engine, pod)
+            unit.open_room(pod)
             if _state(subject) in ("bound", "finished"):
                 answer = _answer(unit, subject, pod.node_name or None)
             else:

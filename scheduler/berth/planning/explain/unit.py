@@ -7,9 +7,11 @@ from random import Random
 
 from msgspec.structs import replace
 
+from berth.engine.backfill.line import WaitingJob
 from berth.engine.cycle import decide
 from berth.engine.groups.decision import GangDecision
 from berth.framework.explaining import Fix
+from berth.framework.held_room import close_other_queues_holds
 from berth.model.pod import Pod
 from berth.planning.explain.answer import Action
 from berth.planning.explain.subject import Subject
@@ -35,6 +37,22 @@ class SinglePod:
     def node_for(self, pod: Pod) -> str | None:
         """Where the scheduler would bind this version of the pod, without evicting anything."""
         return None if gates(self.profile, pod) else decide(self.profile, pod, Random(0)).node_name
+
+    def open_room(self, pod: Pod) -> None:
+        """In a trial, leave in force the holds that would bind the pod in its attempt."""
+        close_other_queues_holds(self.profile, pod)
+        reservations = self.engine.reservations
+        if (jobs := reservations.admitting(self.profile, [pod])) and self._needs_backfill(
+            pod, jobs
+        ):
+            reservations.open(jobs)
+
+    def _needs_backfill(self, pod: Pod, jobs: list[WaitingJob]) -> bool:
+        if self.node_for(pod):
+            return False
+        with self.engine.cluster.trial():
+            self.engine.reservations.open(jobs)
+            return bool(self.node_for(pod))
 
     @contextmanager
     def others_placed(self) -> Iterator[None]:
@@ -92,6 +110,10 @@ class WholeGang(SinglePod):
                 if node_name := super().node_for(each):
                     cluster.place_on(each, node_name)
             yield
+
+    def _needs_backfill(self, pod: Pod, jobs: list[WaitingJob]) -> bool:
+        """The gang's forecast opens them itself. This is for the verdict on each node."""
+        return self.decision.starts
 
     def actions(self, subject: Subject, edits: Sequence[Fix]) -> list[Action]:
         action = subject.action(edits)

@@ -5,18 +5,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from berth.model.kinds import PODS
+from berth.model.kinds import PODS, PRIORITY_CLASSES
 from berth.model.meta import Kind
 from berth.model.quantity import Quantity
 from berth.model.taints import Toleration
+from berth.model.workloads import PriorityClass
 from berth.planning.manifests.defaults import with_defaults
 from berth.planning.manifests.draft import Draft
 from berth.planning.manifests.reading import ManifestError
 from berth.planning.manifests.schema import (
     LIMIT_RANGES,
-    PRIORITY_CLASSES,
     RUNTIME_CLASSES,
-    PriorityClass,
     WrittenContainer,
     WrittenPod,
     WrittenSpec,

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from berth.model.documents import Document
-from berth.model.kinds import NAMESPACES, NODES, PODS, REPLICATION_CONTROLLERS
+from berth.model.kinds import NAMESPACES, NODES, PODS, PRIORITY_CLASSES, REPLICATION_CONTROLLERS
 from berth.model.meta import ApiObject, Kind
 from berth.planning.manifests.admission import Admission
 from berth.planning.manifests.claims import add_ephemeral_claims, bind_new_claims
@@ -19,7 +19,6 @@ from berth.planning.manifests.schema import (
     DEPLOYMENTS,
     JOBS,
     LIMIT_RANGES,
-    PRIORITY_CLASSES,
     RUNTIME_CLASSES,
     WHOLE_CONTROLLERS,
     WHOLE_REPLICA_SETS,

@@ -89,12 +89,6 @@ class WrittenNode(NodeObject, frozen=True):
     status: WrittenNodeStatus = WrittenNodeStatus()
 
 
-class PriorityClass(ApiObject, frozen=True):
-    value: int = 0
-    global_default: bool = False
-    preemption_policy: str = "PreemptLowerPriority"
-
-
 class Overhead(Wire, frozen=True):
     pod_fixed: dict[str, Quantity] = {}
 
@@ -158,9 +152,6 @@ class Workload(ApiObject, frozen=True):
     status: WorkloadStatus = WorkloadStatus()
 
 
-PRIORITY_CLASSES = Kind(
-    "PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", PriorityClass, namespaced=False
-)
 RUNTIME_CLASSES = Kind(
     "RuntimeClass", "node.k8s.io/v1", "runtimeclasses", RuntimeClass, namespaced=False
 )

@@ -11,10 +11,10 @@ from berth.model.quantity import MAX_AMOUNT, Quantity, round_up, to_nanos
 from berth.model.quotas import ElasticQuota
 from berth.model.requests import is_scalar
 from berth.model.selectors import NODE_OPERATORS, parse_selector
+from berth.model.workloads import PriorityClass
 from berth.planning.manifests.reading import ManifestError, within
 from berth.planning.manifests.schema import (
     LimitRange,
-    PriorityClass,
     RuntimeClass,
     Workload,
     WrittenContainer,

@@ -7,6 +7,7 @@ import numpy as np
 from berth import (
     Arguments,
     Change,
+    Context,
     Diagnosis,
     NoRemedy,
     Plugin,
@@ -67,3 +68,9 @@ class DefaultPreemption(Plugin):
     def likeness(self, pod: Pod) -> Hashable:
         # Required affinity can forbid an eviction without having ruled out any node.
         return pod.affinity.required
+
+
+def preemption_limits(context: Context) -> DefaultPreemption.Args:
+    """Other evictions keep to its arguments too, as long as it is enabled."""
+    plugin = context.plugin(DefaultPreemption)
+    return plugin.args if plugin else DefaultPreemption.Args()

@@ -1,5 +1,4 @@
-import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from typing import Annotated, Any
 
@@ -18,19 +17,11 @@ from berth import (
     Rejection,
     Wakes,
 )
-from berth.model.groups import (
-    DEFAULT_TIMEOUT_SECONDS,
-    GROUP_LABEL,
-    MIN_MEMBER,
-    TOPOLOGY_KEY,
-    PodGroupSpec,
-)
-from berth.model.kinds import POD_GROUPS
+from berth.model.groups import DEFAULT_TIMEOUT_SECONDS
+from berth.model.kinds import NATIVE_GROUPS, POD_GROUPS, PRIORITY_CLASSES, VOLCANO_GROUPS
 from berth.model.pod import node_labels_read
-from berth.model.quantity import MAX_AMOUNT, to_amount
-from berth.model.requests import check_resource_name
+from berth.plugins.podgroups.readers import membership_of, read_group
 
-_LABEL_KEY = re.compile(r"([a-z0-9.-]{1,253}/)?[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
 _Seconds = Annotated[int, Meta(ge=0, lt=2**31)]
 
 
@@ -50,40 +41,21 @@ class Coscheduling(Plugin):
                 raise ValueError("starvationWaitSeconds must be 0 or more")
 
     args: Args
-    watches = (POD_GROUPS,)
+    watches = (POD_GROUPS, VOLCANO_GROUPS, NATIVE_GROUPS, PRIORITY_CLASSES)
     idle_points = ("queueSort", "preFilter", "postFilter", "reserve", "permit", "postBind")
     rechecks = "never"
 
     def group_membership(self, pod: Pod) -> Membership | None:
-        if not (name := pod.labels.get(GROUP_LABEL)):
-            return None
-        return Membership(
-            name, (pod.annotations.get(MIN_MEMBER), pod.annotations.get(TOPOLOGY_KEY))
-        )
+        return membership_of(pod)
 
     def group_spec(self, namespace: str, name: str, settings: Collection[Any]) -> GroupSpec:
-        """The PodGroup overrules the members' annotations."""
-        group = self.context.get(POD_GROUPS, name, namespace)
-        spec = group.spec if group else PodGroupSpec(_min_member(each[0] for each in settings))
-        own_key = group.metadata.annotations.get(TOPOLOGY_KEY) if group else None
-        key = _agreed(
-            TOPOLOGY_KEY, (each[1] for each in settings) if own_key is None else [own_key]
+        usual = GroupSpec(
+            1,
+            timeout_seconds=self.args.permit_waiting_time_seconds or DEFAULT_TIMEOUT_SECONDS,
+            starvation_wait_seconds=self.args.starvation_wait_seconds,
+            evict_stranded=self.args.evict_stranded_gangs,
         )
-        if key is not None and not _LABEL_KEY.fullmatch(key):
-            raise ValueError(
-                f"{TOPOLOGY_KEY} is {key[:80]!r}. Name a node label, such as "
-                "topology.kubernetes.io/zone"
-            )
-        try:
-            for resource in spec.min_resources:
-                check_resource_name(resource)
-            amounts = {r: min(to_amount(r, q), MAX_AMOUNT) for r, q in spec.min_resources.items()}
-        except ValueError as error:
-            raise ValueError(f"in its PodGroup's minResources, {error}") from error
-        usual_timeout = self.args.permit_waiting_time_seconds or DEFAULT_TIMEOUT_SECONDS
-        timeout = max(spec.schedule_timeout_seconds, 0) or usual_timeout
-        policy = self.args.starvation_wait_seconds, self.args.evict_stranded_gangs
-        return GroupSpec(max(spec.min_member, 1), amounts, timeout, key or "", *policy)
+        return read_group(self.context, namespace, name, settings, usual)
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Rejection]:
         group = self.context.group(pod)
@@ -115,22 +87,3 @@ class Coscheduling(Plugin):
         return group.spec.topology_key in keys or any(
             each.storage or not keys.isdisjoint(node_labels_read(each)) for each in group.pending()
         )
-
-
-def _min_member(values: Iterable[str | None]) -> int:
-    text = _agreed(MIN_MEMBER, values)
-    if text is None:
-        raise ValueError(
-            f"it has no PodGroup. Create one of that name, or annotate the pods with {MIN_MEMBER}"
-        )
-    if not re.fullmatch(r"[0-9]{1,9}", text) or not int(text):
-        raise ValueError(f"{MIN_MEMBER} is {text[:40]!r}. Use a whole number from 1 to 999999999")
-    return int(text)
-
-
-def _agreed(annotation: str, values: Iterable[str | None]) -> str | None:
-    distinct = sorted({value.strip() for value in values if value is not None})
-    if len(distinct) > 1:
-        first, second = (repr(value[:80]) for value in distinct[:2])
-        raise ValueError(f"its pods set {annotation} to both {first} and {second}. Keep one")
-    return distinct[0] if distinct else None

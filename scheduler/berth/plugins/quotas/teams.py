@@ -1,126 +1,105 @@
-"""Each namespace's quota and what it uses."""
+"""Teams, each with a quota and a use. A team is a namespace, or a queue and all under it."""
 
 import heapq
-from collections import Counter, defaultdict
+from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Literal
 
-from berth import Context, Index, Ints, Nodes, Pod
-from berth.model.kinds import ELASTIC_QUOTAS
+from berth import Context, Pod
 from berth.model.quantity import Amounts
-from berth.model.quotas import ElasticQuota, Quota, parse_quota
+from berth.model.quotas import Quota, without_model
+
+Stage = Literal["staying", "leaving", "stuck"]
 
 
-class Use(NamedTuple):
-    """What one namespace's pods request of one resource."""
-
-    view: str
-    """One of "staying", "leaving", "stuck" or "by priority"; the last is by kind of pod too."""
-    namespace: str
-    resource: str
-    priority: int = 0
-    resources: tuple[str, ...] = ()
+def stage_of(pod: Pod) -> Stage:
+    return "stuck" if pod.stuck else "leaving" if pod.terminating else "staying"
 
 
-def _uses(pod: Pod) -> dict[Use, int]:
-    namespace, demand = pod.namespace, pod.demand
-    view = "stuck" if pod.stuck else "leaving" if pod.terminating else "staying"
-    uses = {Use(view, namespace, resource): amount for resource, amount in demand.items()}
-    if pod.stuck:
-        return uses
-    owner, resources = ("", ()) if pod.terminating else (namespace, tuple(demand))
-    return uses | {
-        Use("by priority", owner, r, pod.priority, resources): n for r, n in demand.items()
-    }
+class Teams(ABC):
+    context: Context
 
+    @property
+    @abstractmethod
+    def quotas(self) -> dict[str, Quota]:
+        """By team."""
 
-class Teams:
-    usage: Index[Use] = Index(_uses, group=itemgetter(0, 1), lazy=True)
-    """Lazy, so that a cluster with no quota does not pay for it."""
+    @abstractmethod
+    def of(self, pod: Pod) -> Sequence[str]:
+        """The teams that a pod counts for, the smallest first."""
 
-    def __init__(self, context: Context) -> None:
-        self.context = context
-        self.quotas: dict[str, Quota] = {}
-        """By namespace."""
-        self._objects: dict[str, dict[str, ElasticQuota]] = defaultdict(dict)
-        context.subscribe(ELASTIC_QUOTAS, self._quota_changed)
+    @abstractmethod
+    def total(self, stage: Stage, team: str) -> Counter[str]: ...
 
-    def staying(self, namespace: str) -> Counter[str]:
+    @abstractmethod
+    def held_against(self, team: str, pod: Pod) -> Counter[str]:
+        """What is set aside for the pod's teammates, of the resources that it requests."""
+
+    @abstractmethod
+    def has_pods_below(self, team: str, priority: int) -> bool: ...
+
+    def counted(self, pod: Pod, node_name: str = "") -> Pod:
+        """The pod with all that it counts for in its `requests`, on that node or else its own."""
+        return pod
+
+    def variants(self, pod: Pod) -> Sequence[Pod]:
+        """Each way in which a pod that has no node might come to be counted."""
+        return (pod,)
+
+    def note_protection(self, team: str) -> None:  # noqa: B027
+        """Learn that the team's quota has kept a pod from being a victim."""
+
+    def staying(self, team: str) -> Counter[str]:
         """Its use without terminating pods."""
-        return self.total("staying", namespace)
+        return self.total("staying", team)
 
-    def used(self, namespace: str) -> Counter[str]:
-        return (
-            self.staying(namespace)
-            + self.total("leaving", namespace)
-            + self.total("stuck", namespace)
+    def used(self, team: str) -> Counter[str]:
+        return self.staying(team) + self.total("leaving", team) + self.total("stuck", team)
+
+    def lasting(self, team: str, pod: Pod) -> Counter[str]:
+        """What counts against the pod toward max, and is not about to be freed."""
+        return self.staying(team) + self.total("stuck", team) + self.held_against(team, pod)
+
+    def guarantor(self, pod: Pod) -> str:
+        """The smallest of the pod's teams that has a min. Empty if none has."""
+        return next((team for team in self.of(pod) if self.quotas[team].min), "")
+
+    def protects(self, pod: Pod) -> bool:
+        """Whether a quota might keep other teams from evicting the pod, placed or not."""
+        newcomer = not pod.node_name
+        return any(
+            not (quota := self.quotas[team]).reclaimable
+            or any(map(each.amount, quota.floor))
+            or guaranteed(quota, each.demand, plus(self.staying(team), [each] * newcomer))
+            for team in self.of(pod)
+            for each in (self.variants(pod) if newcomer else [self.counted(pod)])
         )
 
-    def lasting(self, pod: Pod) -> Counter[str]:
-        """What counts against the pod toward max, and is not about to be freed."""
-        staying, stuck = self.staying(pod.namespace), self.total("stuck", pod.namespace)
-        return staying + stuck + self.held_against(pod)
-
-    def held_against(self, pod: Pod) -> Counter[str]:
-        """What is held for the pod's teammates, of the resources that it requests."""
-        uses = (Use("staying", pod.namespace, resource) for resource in pod.demand)
-        return Counter({u.resource: self.usage.total(u, pod) - self.usage.total(u) for u in uses})
-
-    def covered_on(self, node_name: str, newcomers: Sequence[Pod]) -> set[str]:
+    def covered_on(self, team: str, node_name: str, newcomers: Iterable[Pod]) -> set[str]:
         """The UIDs of the pods that min would cover, each as its team's only one on the node.
 
-        They are from `newcomers`, which are all of one team, and that team's pods on the node.
+        They are from `newcomers` and from the team's pods on the node.
         """
-        namespace = newcomers[0].namespace
         on_node = self.context.pods_on(node_name)
-        here = [pod for pod in on_node if pod.namespace == namespace and not pod.terminating]
-        quota, elsewhere = self.quotas[namespace], self.staying(namespace) - plus({}, here)
+        here = [self.counted(p) for p in on_node if not p.terminating and team in self.of(p)]
+        quota, elsewhere = self.quotas[team], self.staying(team) - plus({}, here)
         return {
             pod.uid
-            for pod in (*newcomers, *here)
+            for pod in (*(self.counted(each, node_name) for each in newcomers), *here)
             if guaranteed(quota, pod.demand, plus(elsewhere, [pod]))
         }
 
-    def rest_of_gang(self, pod: Pod) -> Counter[str]:
+    def rest_of_gang(self, team: str, pod: Pod) -> Counter[str]:
         """The most that the members still to be placed after this one could add."""
         rest: Counter[str] = Counter()
         if (group := self.context.group(pod)) and group.missing > 1:
             to_come = [each for each in group.pending() if each.uid != pod.uid]
-            for resource in self.quotas[pod.namespace].min:
-                amounts = [each.amount(resource) for each in to_come]
+            for resource in self.quotas[team].min:
+                plain = without_model(resource)
+                amounts = [each.amount(plain) for each in to_come]
                 rest[resource] = sum(heapq.nlargest(group.missing - 1, amounts))
         return rest
-
-    def total(self, view: str, namespace: str) -> Counter[str]:
-        uses = self.usage.keys((view, namespace))
-        return Counter({use.resource: self.usage.total(use) for use in uses})
-
-    def by_priority(self, namespace: str) -> list[Use]:
-        """The empty name stands for the terminating pods of all namespaces."""
-        return self.usage.keys(("by priority", namespace))
-
-    def has_pods_below(self, namespace: str, priority: int) -> bool:
-        return any(use.priority < priority for use in self.by_priority(namespace))
-
-    def on_nodes(
-        self, uses: Iterable[Use], nodes: Nodes, resource: str, below_priority: int
-    ) -> Ints | int:
-        wanted = (use for use in uses if use.resource == resource and use.priority < below_priority)
-        return sum(self.usage.count(use, nodes) for use in wanted)
-
-    def _quota_changed(self, old: Any, new: Any) -> None:
-        meta = (new or old).metadata
-        objects = self._objects[meta.namespace]
-        if new is None:
-            del objects[meta.name]
-        else:
-            objects[meta.name] = new
-        if objects:
-            self.quotas[meta.namespace] = parse_quota(objects.values())
-            self.used(meta.namespace)  # This starts the index, so that no pod's attempt has to.
-        else:
-            del self.quotas[meta.namespace], self._objects[meta.namespace]
 
 
 def plus(amounts: Amounts, pods: Iterable[Pod]) -> Counter[str]:
@@ -134,3 +113,10 @@ def guaranteed(quota: Quota, resources: Collection[str], usage: Counter[str]) ->
     """Whether min covers a pod that requests `resources`. `usage` includes the pod."""
     named = [resource for resource in quota.min if resource in resources]
     return bool(named) and all(usage[resource] <= quota.min[resource] for resource in named)
+
+
+def past_max(quota: Quota, pod: Pod, used: Amounts) -> Amounts:
+    """By how much the pod would take its team past max."""
+    asked = pod.demand
+    excess = {r: used.get(r, 0) + asked[r] - most for r, most in quota.max.items() if r in asked}
+    return {resource: amount for resource, amount in excess.items() if amount > 0}

@@ -5,12 +5,12 @@ from contextlib import suppress
 from berth.engine.scheduler import Scheduler
 from berth.model.quantity import Quantity, format_amount, to_amount
 from berth.model.quotas import ElasticQuota
-from berth.plugins.quotas.teams import Teams
+from berth.plugins.quotas.namespaces import NamespaceTeams
 from berth.runtime.controllers.custom_status import Status
 
 
 def quota_status(scheduler: Scheduler, quota: ElasticQuota, status: Status) -> Status:
-    used = scheduler.cluster.shared[Teams].used(quota.metadata.namespace)
+    used = scheduler.cluster.shared[NamespaceTeams].used(quota.metadata.namespace)
     shown, named = status.get("used") or {}, quota.spec.min | quota.spec.max
     changes = dict.fromkeys(shown.keys() - named.keys()) | {
         resource: format_amount(resource, used[resource])

@@ -10,7 +10,7 @@ from prometheus_client import Metric
 from berth.engine.groups.departures import is_scaled_down
 from berth.engine.scheduler import Scheduler
 from berth.framework.groups import Group
-from berth.plugins.quotas.teams import Teams
+from berth.plugins.quotas.namespaces import NamespaceTeams
 from berth.runtime.metrics.series import gauge
 
 MOST_RESOURCES = 32
@@ -65,7 +65,7 @@ class ClusterCollector:
         )
 
     def _quota_figures(self) -> Iterator[tuple[tuple[str, ...], float]]:
-        if (teams := self.scheduler.cluster.shared.get(Teams)) is None:
+        if (teams := self.scheduler.cluster.shared.get(NamespaceTeams)) is None:
             return
         for namespace, quota in sorted(teams.quotas.items()):
             used = teams.used(namespace)

@@ -1,0 +1,186 @@
+"""One reservation for each priority: whose it is, and who may use its room meanwhile."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from berth.cache.holds import NO_NODE
+from berth.cache.nodes import Nodes
+from berth.engine.backfill.line import Line, WaitingJob
+from berth.engine.backfill.terms import AT_ONCE, latest_end, yields_to
+from berth.engine.backfill.waiting_for_room import Room
+from berth.engine.queue.heap import Heap
+from berth.engine.state import State
+from berth.framework.profile import Profile
+from berth.framework.queues import QueueMembership, QueuePolicy
+from berth.model.pod import Pod
+
+_START_SECONDS = 10
+"""Allowed for a pod's binding, since its own limit runs only from then."""
+
+
+def holder_uid(pod: Pod) -> str:
+    """For a hold that is no nomination. No real pod has it."""
+    return f"held/{pod.uid}"
+
+
+class Reservations:
+    """The jobs place and release their own holds."""
+
+    def __init__(self, state: State, policy: QueuePolicy, profiles: dict[str, Profile]) -> None:
+        self._state = state
+        self._policy = policy
+        self._profiles = profiles
+        self._jobs: dict[str, WaitingJob] = {}
+        self._lines: dict[int, Line] = {}
+        self._not_starving: Heap[WaitingJob] = Heap()
+        self._ready: dict[WaitingJob, None] = {}
+        """Holders that have just found their room to be free, and so need another attempt."""
+
+    @property
+    def holders(self) -> list[WaitingJob]:
+        return [line.holder for line in self._lines.values() if line.holder]
+
+    def firsts(self) -> Iterator[WaitingJob]:
+        """The jobs whose turn it is, and that have no reservation yet."""
+        self._admit_starving()
+        for line in list(self._lines.values()):
+            if (job := line.first(self._state.clock())) and job is not line.holder:
+                yield job
+
+    def enter(self, job: WaitingJob) -> None:
+        """Put in line a job that waits for room, unless it is there already."""
+        known = self._jobs.setdefault(job.key, job)
+        known.starves_at = job.starves_at
+        if known is job:
+            self._not_starving.push(job, job.starves_at)
+
+    def drop_if_moved(self, key: str, queue: QueueMembership, arrival: object) -> None:
+        """Call it outside any trial, before the job's attempt."""
+        if (job := self._jobs.get(key)) and (job.membership, job.arrival) != (queue, arrival):
+            self.drop(key)
+
+    def has_turn(self, key: str) -> bool:
+        self._admit_starving()
+        line = self._line_of(key)
+        return line is not None and line.first(self._state.clock()) is self._jobs[key]
+
+    def reserve(self, key: str, room: Room) -> bool:
+        """Returns whether to hold the room. The turn may have passed during the search for it."""
+        if not room.pods:
+            self.drop(key)
+        if not self.has_turn(key) or (line := self._line_of(key)) is None:
+            return False
+        job, previous = self._jobs[key], line.holder
+        if previous is not job:
+            line.hand_to(job)
+            if previous is not None:
+                self._revoke(previous)
+        old, job.room = job.room, room
+        self._policy.backfill_to_evict.pop(key, None)
+        if room.free_at == AT_ONCE:
+            self._policy.backfill_to_evict[key] = room.to_evict
+            if not old.pods or old.free_at != AT_ONCE or _uids(old) != _uids(room):
+                self._ready[job] = None
+        if old.free_at != room.free_at or _nodes(old) != _nodes(room):
+            self._wake_backfill(job)
+        return True
+
+    def drop(self, key: str, *, keep_holds: bool = False) -> None:
+        if (job := self._jobs.get(key)) is None:
+            return
+        self._not_starving.discard(job)
+        if (line := self._line_of(key)) is not None:
+            line.remove(job)
+            if not line:
+                del self._lines[job.membership.priority]
+        del self._jobs[key]
+        self._ready.pop(job, None)
+        self._revoke(job, keep_holds)
+
+    def tick(self) -> None:
+        """Tell the jobs whose turn has come."""
+        if not self._jobs:
+            return
+        while self._ready:
+            self._ready.popitem()[0].wake()
+        for job in self.firsts():
+            if (line := self._lines[job.membership.priority]).woken is not job:
+                line.woken = job
+                job.wake()
+
+    def next_due(self) -> float | None:
+        times = [line.review_due for line in self._lines.values()]
+        times.append(self._not_starving.first_key() if self._not_starving else None)
+        return min((time for time in times if time is not None), default=None)
+
+    def holder_at(self, priority: int) -> WaitingJob | None:
+        return self._lines[priority].holder if priority in self._lines else None
+
+    def release_at(self, priority: int) -> None:
+        """In a trial, release the room that is reserved at a priority."""
+        for pod in job.room.pods if (job := self.holder_at(priority)) else ():
+            self._state.cluster.release(holder_uid(pod))
+
+    def admitting(self, profile: Profile, pods: Sequence[Pod]) -> list[WaitingJob]:
+        """The reservations that all of these pods may backfill, and that have room for one."""
+        return [job for job in self.holders if self._admits(job, profile, pods)]
+
+    def open(self, jobs: Sequence[WaitingJob]) -> None:
+        """In a trial, release their nodes. The share of a quota that they hold stays held."""
+        cluster = self._state.cluster
+        for pod in (pod for job in jobs for pod in job.room.pods):
+            if hold := cluster.holds.by_uid.get(holder_uid(pod)):
+                cluster.hold(hold.pod, NO_NODE, hold.reason, hold.owner)
+
+    def _admits(self, job: WaitingJob, profile: Profile, pods: Sequence[Pod]) -> bool:
+        free_at, table = job.room.free_at, self._state.cluster.table
+        if not all(
+            (free_at < math.inf and latest_end(profile, pod) + _START_SECONDS <= free_at)
+            or yields_to(profile, pod, job.seniority)
+            for pod in pods
+        ):
+            return False
+        rows = sorted({table.row_of[name] for name in _nodes(job.room) if name in table.row_of})
+        nodes = Nodes(table, np.array(rows, dtype=np.int64))
+        return any(
+            np.all([nodes.free(r) >= n for r, n in profile.needs(pod).items()], axis=0).any()
+            for pod in {pod.footprint: pod for pod in pods}.values()
+        )
+
+    def _wake_backfill(self, job: WaitingJob) -> None:
+        for profile in self._profiles.values():
+            for plugin in profile.at["backfill"]:
+                self._state.queue.subqueues.announce(plugin, partial(self._may_use, job, profile))
+
+    def _may_use(self, job: WaitingJob, profile: Profile, pod: Pod) -> bool:
+        return self._admits(job, profile, [pod])
+
+    def _admit_starving(self) -> None:
+        while self._not_starving.due(self._state.clock()):
+            self._not_starving.discard(job := self._not_starving.first())
+            priority = job.membership.priority
+            if priority not in self._lines:
+                self._lines[priority] = Line(self._policy)
+            self._lines[priority].add(job)
+
+    def _line_of(self, key: str) -> Line | None:
+        job = self._jobs.get(key)
+        return None if job is None else self._lines.get(job.membership.priority)
+
+    def _revoke(self, job: WaitingJob, keep_holds: bool = False) -> None:
+        if job.room.pods:
+            job.room = Room()
+            self._policy.backfill_to_evict.pop(job.key, None)
+            if not keep_holds:
+                job.revoke()
+
+
+def _uids(room: Room) -> set[str]:
+    return {pod.uid for pod in room.to_evict}
+
+
+def _nodes(room: Room) -> set[str]:
+    return {pod.node_name for pod in room.pods}

@@ -1,0 +1,40 @@
+"""When a pod will have freed its room, as the profile's plugins say."""
+
+import math
+from typing import NamedTuple
+
+from berth.framework.profile import Profile
+from berth.model.pod import Pod
+
+AT_ONCE = 0.0
+"""The time at which room is free if it is free now, or its pods can be evicted."""
+
+
+class Seniority(NamedTuple):
+    """Of a job that waits for room."""
+
+    created: float
+    starves_at: float
+
+
+def latest_end(profile: Profile, pod: Pod) -> float:
+    """A pod that has no node is taken to start now. Infinite if nothing limits it."""
+    if pod.leaving:
+        return pod.deletion_due or profile.clock() + pod.time_limits.grace_seconds
+    ends = [profile.call("backfill", each, each.latest_end, pod) for each in profile.at["backfill"]]
+    return min((end for end in ends if end is not None), default=math.inf)
+
+
+def has_opted_in(profile: Profile, pod: Pod) -> bool:
+    plugins = profile.at["backfill"] if profile.at["postFilter"] else ()
+    return any(profile.call("backfill", each, each.yields_room, pod) for each in plugins)
+
+
+def yields_to(profile: Profile, pod: Pod, job: Seniority) -> bool:
+    """Whether the pod has agreed to be evicted, and passes a job that was already starving.
+
+    Only a younger pod does, so that its replacement cannot evict the job in turn.
+    """
+    is_passing = (pod.started or math.inf) >= int(job.starves_at)
+    is_younger = (pod.created or profile.clock()) >= job.created
+    return is_passing and is_younger and not pod.terminating and has_opted_in(profile, pod)

@@ -1,0 +1,1 @@
+"""A tree of queues: its limits, fair share over time, and backfill."""
