@@ -110,6 +110,15 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [elasticquotas, podgroups]
     verbs: [list, watch]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups, queues]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [podgroups, priorityclasses]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
   # Bind a pod, or say why not.
   - apiGroups: [""]
     resources: [pods/binding]
@@ -172,6 +181,11 @@ rules:
     resources: [leases]
     resourceNames: ["berth"]
     verbs: [get, update, watch]
+  # Keep the queues' past use. A server-side apply creates it, so here the name does limit `create`.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: ["berth-usage"]
+    verbs: [get, create, patch]
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

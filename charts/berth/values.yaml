@@ -39,6 +39,8 @@ rebalance:
 
 # Create the PodGroup and ElasticQuota definitions where they are missing.
 installCRDs: true
+# Include Volcano's Queue and PodGroup in that, as a profile named volcano also does.
+volcanoCRDs: false
 
 # debug, info, warning or error.
 logLevel: info

@@ -1,19 +1,22 @@
-"""The chart's definitions of PodGroup and ElasticQuota."""
+"""The chart's definitions: PodGroup, ElasticQuota, VolcanoPodGroup and Queue."""
 
 import yaml
 
 from tests.support.paths import CHART
 from tests.support.waiting import wait_for
 
+_FILES = {"VolcanoPodGroup": "volcano/podgroups", "Queue": "volcano/queues"}
+
 
 def definition(kind):
-    return yaml.safe_load((CHART / "files" / "crds" / f"{kind.lower()}s.yaml").read_text())
+    name = _FILES.get(kind, f"{kind.lower()}s")
+    return yaml.safe_load((CHART / "files" / "crds" / f"{name}.yaml").read_text())
 
 
 def install_definitions(api, *kinds):
-    for kind in kinds:
-        api.create(definition(kind))
-    wait_for(lambda: set(kinds) <= {r.kind for r in api.discover()}, f"{kinds} to be served")
+    specs = [api.create(definition(kind))["spec"] for kind in kinds]
+    wanted = {f"{s['group']}/{s['versions'][0]['name']}/{s['names']['kind']}" for s in specs}
+    wait_for(lambda: wanted <= {r.full_kind for r in api.discover()}, f"{kinds} to be served")
 
 
 def remove_definition(api, kind):

@@ -26,6 +26,11 @@
 {{- end }}
 {{- end }}
 
+{{/* Not empty if a profile is named volcano. */}}
+{{- define "berth.replacesVolcano" -}}
+{{- if include "berth.schedulerNames" . | splitList "," | has "volcano" }}true{{ end }}
+{{- end }}
+
 {{- define "berth.schedulerName" -}}
 {{ .Values.schedulerName | default (include "berth.schedulerNames" . | splitList "," | first) }}
 {{- end }}

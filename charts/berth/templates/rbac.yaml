@@ -47,6 +47,15 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [elasticquotas, podgroups]
     verbs: [list, watch]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups, queues]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [podgroups, priorityclasses]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
   # Bind a pod, or say why not.
   - apiGroups: [""]
     resources: [pods/binding]
@@ -69,6 +78,12 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [elasticquotas/status, podgroups/status]
     verbs: [patch]
+  {{- if include "berth.replacesVolcano" . }}
+  # Report as Volcano would. Its PodGroup has no status subresource.
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups, queues/status]
+    verbs: [patch]
+  {{- end }}
   {{- if (.Values.rebalance).enabled }}
   # Move a pod, within its disruption budget.
   - apiGroups: [""]
@@ -113,6 +128,11 @@ rules:
     resources: [leases]
     resourceNames: [{{ quote $name }}]
     verbs: [get, update, watch]
+  # Keep the queues' past use. A server-side apply creates it, so here the name does limit `create`.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ printf "%s-usage" $name | quote }}]
+    verbs: [get, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
