@@ -56,6 +56,7 @@ class Reservations:
         known.starves_at = job.starves_at
         if known is job:
             self._not_starving.push(job, job.starves_at)
+            self._admit_starving()  # Or a new leader would admit all its jobs in one step.
 
     def drop_if_moved(self, key: str, queue: QueueMembership, arrival: object) -> None:
         """Call it outside any trial, before the job's attempt."""

@@ -1,6 +1,6 @@
 """The pending pods by queue, so that the queue whose turn it is gets the first try at any room."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -15,9 +15,12 @@ from berth.framework.verdicts import Change
 from berth.model.kinds import PODS
 
 _SWEEPS_PER_TURN = 16
+_SCREENED_PER_TURN = 256
 _PATIENCE_SECONDS = 0.1
 """How long a ready pod waits for the wake-up tests of the queues ahead of its own."""
 _RANKS_LAST_SECONDS = 10.0
+_MANY_RANKS_LAST_SECONDS = 1.0
+"""Whatever else changes, if they take several steps to work out."""
 
 
 @dataclass(eq=False, slots=True)
@@ -51,7 +54,8 @@ class Subqueues:
         """Those that are ready, or have wake-up tests to run."""
         self._tests: Tests = {}
         self._turns = Turns(policy.rank)
-        self._ranks_expire = 0.0
+        self._unscreened: deque[Subqueue] = deque()
+        self._ranks_expire = self._ranks_stand_until = 0.0
         self._kept_waiting_since: float | None = None
 
     @property
@@ -108,6 +112,9 @@ class Subqueues:
 
     def next_ready(self) -> Subqueue | None:
         """Run some wake-up tests, and give the first subqueue in turn if it has a pod to try."""
+        if not (self.has_work and self._update_ranks()):
+            self._kept_waiting_since = None
+            return None
         self._hand_out_tests()
         for _ in range(_SWEEPS_PER_TURN):
             if not self._busy:
@@ -119,6 +126,7 @@ class Subqueues:
                 return first
             if first in self._busy:
                 break
+        self._screen()
         if not self.ready:
             self._kept_waiting_since = None
             return None
@@ -136,7 +144,7 @@ class Subqueues:
 
     def notify(self, change: Change) -> None:
         if change.kind is not PODS:
-            self._ranks_expire = 0.0
+            self._ranks_expire = min(self._ranks_expire, self._ranks_stand_until)
         elif path := self._policy.of(change.new or change.old).path:
             self._policy.use_changed(path)
             self._turns.outdate(path)
@@ -153,10 +161,30 @@ class Subqueues:
     def _first(self) -> Subqueue:
         if self._unqueued in self._busy:
             return self._unqueued
-        if (now := self._clock()) >= self._ranks_expire:
-            self._ranks_expire = now + _RANKS_LAST_SECONDS
-            self._turns.outdate_all()
         return self._by_key[self._turns.first()]
+
+    def _update_ranks(self) -> bool:
+        """Returns whether they are up to date."""
+        if len(self._by_key) == 1:
+            return True
+        turns, now = self._turns, self._clock()
+        if turns.is_reranking:
+            self._ranks_stand_until = now + _MANY_RANKS_LAST_SECONDS
+            self._ranks_expire = max(self._ranks_expire, self._ranks_stand_until)
+        elif now >= self._ranks_expire:
+            self._ranks_expire = now + _RANKS_LAST_SECONDS
+            turns.outdate_all(self._by_key)
+        turns.rerank()
+        return not turns.is_reranking
+
+    def _screen(self) -> None:
+        """Once the room is taken the remaining tests wake nobody, and so can run in any order."""
+        for _ in range(min(len(self._unscreened), _SCREENED_PER_TURN)):
+            subqueue = self._unscreened.popleft()
+            if not subqueue.unschedulable.drop_vain_tests():
+                self._unscreened.append(subqueue)
+                break
+            self.update(subqueue)
 
     def _sweep(self, subqueue: Subqueue) -> None:
         if subqueue.unschedulable.has_work:
@@ -166,6 +194,8 @@ class Subqueues:
     def _hand_out_tests(self) -> None:
         if self._tests:
             tests, self._tests = self._tests, {}
-            for subqueue in self._by_key.values():
-                if subqueue.unschedulable.take_tests(tests):
+            subqueues = self._by_key.values()
+            self._unscreened = deque(s for s in subqueues if s.unschedulable.take_tests(tests))
+            for subqueue in self._unscreened:
+                if subqueue not in self._busy:
                     self.update(subqueue)

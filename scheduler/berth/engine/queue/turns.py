@@ -1,12 +1,14 @@
 """Whose turn it is among the queues that have work, level by level down their tree."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from berth.engine.queue.heap import Heap
 
 Key = tuple[int | str, ...]
 """A priority, and then the path of a queue."""
 Rank = tuple[float, ...]
+
+_RERANKED_AT_ONCE = 128
 
 
 class Turns:
@@ -20,6 +22,11 @@ class Turns:
         self._since: dict[Key, float] = {}
         """For each active key and each of their prefixes."""
         self._outdated: set[tuple[str, ...]] = set()
+        self._to_rerank: list[Key] = []
+
+    @property
+    def is_reranking(self) -> bool:
+        return bool(self._to_rerank)
 
     def add(self, key: Key, since: float) -> None:
         self._active.add(key)
@@ -50,11 +57,20 @@ class Turns:
     def outdate(self, path: tuple[str, ...]) -> None:
         self._outdated.add(path)
 
-    def outdate_all(self) -> None:
+    def outdate_all(self, keys: Iterable[Key]) -> None:
+        """`keys` are all that are active or may soon be. Finish with `rerank` before `first`."""
         self._ranks.clear()
         self._outdated.clear()
-        for key in self._since:
-            self._push(key)
+        self._to_rerank = list({key[: n + 1]: None for key in keys for n in range(len(key))})
+
+    def rerank(self) -> None:
+        """Only a few, so that many queues do not make one long step."""
+        for key in self._to_rerank[:_RERANKED_AT_ONCE]:
+            if key in self._since:
+                self._push(key)
+            else:
+                self._rank_of(key[-1])
+        del self._to_rerank[:_RERANKED_AT_ONCE]
 
     def _update(self) -> None:
         while self._outdated:

@@ -105,6 +105,20 @@ class UnschedulablePods:
             if woke is not False:
                 break
 
+    def drop_vain_tests(self) -> bool:
+        """Returns whether it is left with no work. It wakes no pod, and runs only a few tests."""
+        tests = self._pending
+        is_few = len(self._groups) * sum(map(len, tests.values())) <= _TESTS_PER_SWEEP
+        if not is_few or self._advancing or self._sweep is not None:
+            return False
+        for group in self._groups.values():
+            for plugin in group.rejectors if group.representative is None else ():
+                for test in tests.get(plugin, ()):
+                    if passes(test, group.members.first().pod):
+                        return False
+        self._pending = {}
+        return True
+
     def _test_groups(self, tests: Tests) -> Iterator[bool]:
         """In queue order, since the first pods woken are tried before the sweep has ended."""
         if self._in_order is None:

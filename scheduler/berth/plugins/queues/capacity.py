@@ -120,6 +120,19 @@ class QueueCapacity(TeamLimits):
 
         return gains
 
+    def _may_reclaim(self, pod: Pod) -> bool:
+        """Each freed slot asks this for every queue, so most are ruled out cheaply."""
+        queue, demand = self.teams.queue_of(pod), pod.demand
+        for each in queue.chain if queue else ():
+            staying, deserved = each.counts["staying"], each.settings.deserved
+            for resource, least in deserved.items():
+                if resource in demand and staying.get(resource, 0) + demand[resource] > least:
+                    break
+            else:
+                if deserved:
+                    return super()._may_reclaim(pod)
+        return False
+
     def _lender_priorities(self) -> Sequence[float]:
         queues = self.teams.tree.queues.values()
         priorities = sorted({each.settings.priority for each in queues if each.used})

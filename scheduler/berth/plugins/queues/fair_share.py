@@ -1,5 +1,5 @@
 from collections.abc import Collection
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from berth import Arguments, Context, Plugin, Pod, QueueMembership
 from berth.model.durations import parse_duration
@@ -72,12 +72,16 @@ class QueueFairShare(Plugin):
 
     def queue_use_changed(self, path: tuple[str, ...]) -> None:
         if queue := self.teams.tree.queues.get(path[-1]):
+            recorded, is_regrouped = self.history.by_queue, self._is_regrouped
             for each in queue.chain:
-                self._record(each)
+                past = recorded.get(each.name)
+                if is_regrouped or past is None or past.current != each.used:
+                    self._record(each)
 
     def reserving_queues(self, names: Collection[str]) -> Collection[str]:
-        queues = self.teams.tree.queues
-        loads = {name: self._load(queues[name]) for name in names if name in queues}
+        queues, load = self.teams.tree.queues, cache(partial(self._load, self.shares))
+        chains = ((name, queues[name].chain[:-1]) for name in names if name in queues)
+        loads = {name: max(map(load, chain), default=0.0) for name, chain in chains}
         most = _FLOOD_RATIO * max(min(loads.values(), default=0.0), 1.0)
         return [name for name in names if loads.get(name, 0.0) <= most]
 
@@ -92,17 +96,20 @@ class QueueFairShare(Plugin):
         for name, queue in queues.items():
             self.history.record(name, queue.used, now)
 
+    @property
+    def _is_regrouped(self) -> bool:
+        return self._regroupings != self.teams.regroupings
+
     def _record(self, queue: Queue) -> PastUse:
-        if self._regroupings != self.teams.regroupings:
+        if self._is_regrouped:
             self.record_all()
         return self.history.record(queue.name, queue.used, self.context.clock())
 
-    def _load(self, queue: Queue) -> float:
-        """The most that it or an ancestor has of its share, now or on average.
+    def _load(self, shares: Shares, queue: Queue) -> float:
+        """How much it has of its share, now or on average, whichever is more.
 
         It reads only what is recorded, since a search may ask in the middle of its trials.
         """
-        shares, recorded = self.shares, self.history.by_queue
-        uses = ((each, recorded[each.name]) for each in queue.chain[:-1] if each.name in recorded)
-        ratios = (shares.ratio(each, use) for each, p in uses for use in (p.current, p.average))
-        return max(ratios, default=0.0)
+        if (past := self.history.by_queue.get(queue.name)) is None:
+            return 0.0
+        return max(shares.ratio(queue, past.current), shares.ratio(queue, past.average))

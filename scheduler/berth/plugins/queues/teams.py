@@ -155,6 +155,10 @@ class QueueTeams(Teams):
         queue = self.tree.queues.get(team)
         return Counter(queue.counts[stage] if queue else ())
 
+    def used(self, team: str) -> Counter[str]:
+        queue = self.tree.queues.get(team)
+        return Counter(queue.used if queue else ())
+
     def held_against(self, team: str, pod: Pod) -> Counter[str]:
         """It includes the idle guarantees of the queue's other branches."""
         held: Counter[str] = Counter()

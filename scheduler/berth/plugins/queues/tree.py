@@ -67,11 +67,16 @@ class QueueTree:
                 self._update_idle(queue, resource)
 
     def count(self, queue: Queue, tally: Tally, sign: int) -> None:
-        for each in queue.chain:
-            for (view, key), amount in tally.items():
-                add_to(each.counts[view], key, sign * amount)
-                if isinstance(key, str):
-                    add_to(each.used, key, sign * amount)
+        for (view, key), amount in tally.items():
+            change = sign * amount
+            totals = [each.counts[view] for each in queue.chain]
+            if isinstance(key, str):
+                totals += [each.used for each in queue.chain]
+            for amounts in totals:  # As `add_to`, whose calls would be most of the time.
+                if total := amounts.get(key, 0) + change:
+                    amounts[key] = total
+                else:
+                    amounts.pop(key, None)
         for _, resource in tally if self.guaranteed else ():
             if isinstance(resource, str) and resource in self.guaranteed:
                 self._update_idle(queue, resource)
