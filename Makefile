@@ -8,7 +8,8 @@ test unit histories: export PYTHONHASHSEED := 1
 
 .PHONY: help install demo test lint unit format pins deploy parity chaos histories \
 	bench bench-latency bench-preemption bench-memory \
-	bench-engine bench-gang bench-stalls bench-takeover bench-simulate bench-gpu
+	bench-engine bench-gang bench-stalls bench-takeover bench-simulate bench-gpu \
+	bench-queue-decisions
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*##' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 20
@@ -78,6 +79,9 @@ bench-gang: $(INSTALLED) ## Measure the CPU to plan a gang of 1,000 pods on 5,00
 
 bench-stalls: $(INSTALLED) ## Measure the longest step, and an ordinary pod's wait, beside long searches
 	$(BIN)/python -m benchmarks.stalls $(ARGS)
+
+bench-queue-decisions: $(INSTALLED) ## Measure decisions and steps with 1,000 queues and 20,000 waiting pods
+	$(BIN)/python -m benchmarks.queues $(ARGS)
 
 bench-takeover: $(INSTALLED) ## Time the standby's first binding after SIGTERM
 	$(BIN)/python -m benchmarks.takeover $(ARGS)
