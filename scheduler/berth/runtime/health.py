@@ -2,9 +2,10 @@
 
 import asyncio
 import time
+from dataclasses import dataclass
 from http import HTTPStatus
 
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, generate_latest
 
 from berth.runtime.endpoints import Reply, Routes, probe
 from berth.runtime.informers import Informers
@@ -12,6 +13,16 @@ from berth.runtime.informers import Informers
 HUNG_SECONDS = 30.0
 _BEAT_SECONDS = 0.25
 _SCRAPE_SECONDS = 10
+
+
+@dataclass
+class _Collected:
+    """Read on the loop. Writing it out takes far longer, and is left to the server's thread."""
+
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
 
 
 class Health:
@@ -47,12 +58,13 @@ class Health:
         return probe([f"{plural} are not synced" for plural in self._informers.unsynced])
 
     def _metrics(self) -> Reply:
-        async def collect() -> bytes:
-            return generate_latest(self._registry)
+        async def collect() -> _Collected:
+            return _Collected(list(self._registry.collect()))
 
         collected = asyncio.run_coroutine_threadsafe(collect(), self._loop)
         try:
-            return Reply(HTTPStatus.OK, collected.result(_SCRAPE_SECONDS), CONTENT_TYPE_LATEST)
+            text = generate_latest(collected.result(_SCRAPE_SECONDS))
         except TimeoutError:
             collected.cancel()
             return probe(["the loop is not answering"])
+        return Reply(HTTPStatus.OK, text, CONTENT_TYPE_LATEST)

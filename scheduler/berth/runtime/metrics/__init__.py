@@ -34,6 +34,7 @@ from berth.runtime.metrics.extension_points import ExtensionPoints
 from berth.runtime.metrics.queue import QueueCollector
 from berth.runtime.metrics.replica import ReplicaCollector
 from berth.runtime.metrics.series import LabelLimit, RecentMaximum, doubling
+from berth.runtime.metrics.teams import TeamCollector
 from berth.runtime.rebalancing.moves import Result
 
 _ATTEMPT_RESULTS = ("scheduled", "unschedulable", "error")
@@ -56,6 +57,7 @@ class Metrics:
             "The longest that deciding has held the loop in the last minute or two.",
             registry=self.registry,
         ).set_function(self.steps.value)
+        self._teams: TeamCollector | None = None
         self._define_scheduling()
         self._define_disruptions()
         self._requests = self._counter(
@@ -77,6 +79,8 @@ class Metrics:
         self.registry.register(ReplicaCollector(scheduler, informers, term))
         self.registry.register(QueueCollector(scheduler, term))
         self.registry.register(ClusterCollector(scheduler, term))
+        self._teams = TeamCollector(scheduler, term)
+        self.registry.register(self._teams)
         # Start each series at 0, or Prometheus's increase() would miss its first event.
         for profile in scheduler.profiles.values():
             self.extension_points.declare(profile)
@@ -102,6 +106,8 @@ class Metrics:
         self._arrival_to_binding(label).observe(now - bind.first_seen)
         # The API server's clock may be ahead of ours.
         self._creation_to_binding(profile).observe(max(now - bind.pod.created, 0))
+        if self._teams:
+            self._teams.bound(bind.pod, now)
 
     def reported(self, report: Report, now: float) -> None:
         profile = report.pod.scheduler_name

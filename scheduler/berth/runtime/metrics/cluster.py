@@ -11,7 +11,7 @@ from berth.engine.groups.departures import is_scaled_down
 from berth.engine.scheduler import Scheduler
 from berth.framework.groups import Group
 from berth.plugins.quotas.namespaces import NamespaceTeams
-from berth.runtime.metrics.series import gauge
+from berth.runtime.metrics.series import gauge, in_units
 
 MOST_RESOURCES = 32
 MOST_QUOTA_SERIES = 3000
@@ -46,7 +46,7 @@ class ClusterCollector:
             ("berth_resource_requested", "What all pods on those nodes request.", nodes.requested),
         ):
             totals = {each: float(column(each).sum(dtype=np.float64)) for each in resources}
-            yield gauge(name, text, ["resource"], {(r,): _units(r, totals[r]) for r in resources})
+            yield gauge(name, text, ["resource"], {(r,): in_units(r, totals[r]) for r in resources})
 
     def _gangs(self) -> Metric:
         states = [
@@ -70,17 +70,13 @@ class ClusterCollector:
         for namespace, quota in sorted(teams.quotas.items()):
             used = teams.used(namespace)
             for resource in islice({**quota.min, **quota.max}, MOST_RESOURCES):
-                yield (namespace, resource, "used"), _units(resource, used[resource])
+                yield (namespace, resource, "used"), in_units(resource, used[resource])
                 for kind, limits in (("min", quota.min), ("max", quota.max)):
                     if resource in limits:
-                        yield (namespace, resource, kind), _units(resource, limits[resource])
+                        yield (namespace, resource, kind), in_units(resource, limits[resource])
 
 
 def _state(group: Group) -> str:
     if group.stranded and not is_scaled_down(group):
         return "below_minimum"
     return "running" if group.placed_count else "waiting"
-
-
-def _units(resource: str, amount: float) -> float:
-    return amount / 1000 if resource == "cpu" else amount

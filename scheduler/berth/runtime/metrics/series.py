@@ -2,13 +2,64 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
+from functools import cached_property
+from typing import NamedTuple, Self, TypeVar
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client import Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.samples import Sample
+from prometheus_client.utils import floatToGoString
 
 Family = TypeVar("Family", CounterMetricFamily, GaugeMetricFamily)
 Values = Mapping[tuple[str, ...], float]
 """By label values."""
+
+
+class Tally(NamedTuple):
+    """One histogram."""
+
+    counts: tuple[int, ...]
+    """How many values were no more than each bound."""
+    total: float
+
+
+class Deferred(Metric):
+    """A family of many series, made from its values only when it is written, off the loop."""
+
+    def __init__(self, name: str, text: str, kind: str, make: Callable[[], Metric]) -> None:
+        super().__init__(name, text, kind)
+        self._make = make
+        del self.samples
+
+    @cached_property
+    def samples(self) -> list[Sample]:  # type: ignore[override]
+        return self._make().samples
+
+    @classmethod
+    def gauge(cls, name: str, text: str, labels: Sequence[str], values: Values) -> Self:
+        return cls(name, text, "gauge", lambda: gauge(name, text, labels, values))
+
+    @classmethod
+    def counter(cls, name: str, text: str, labels: Sequence[str], values: Values) -> Self:
+        return cls(name, text, "counter", lambda: counter(name, text, labels, values))
+
+    @classmethod
+    def histogram(
+        cls,
+        name: str,
+        text: str,
+        labels: Sequence[str],
+        bounds: Sequence[float],
+        tallies: Mapping[tuple[str, ...], Tally],
+    ) -> Self:
+        def make() -> Metric:
+            family = HistogramMetricFamily(name, text, labels=labels)
+            names = list(map(floatToGoString, bounds))
+            for label_values, (counts, total) in tallies.items():
+                family.add_metric(label_values, list(zip(names, counts, strict=True)), total)
+            return family
+
+        return cls(name, text, "histogram", make)
 
 
 class LabelLimit:
@@ -38,6 +89,10 @@ class RecentMaximum:
     def value(self) -> float:
         period = self._period()
         return max(self._peaks.get(period, 0.0), self._peaks.get(period - 1, 0.0))
+
+
+def in_units(resource: str, amount: float) -> float:
+    return amount / 1000 if resource == "cpu" else amount
 
 
 def doubling(first: float, count: int) -> list[float]:
