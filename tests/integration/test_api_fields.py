@@ -42,11 +42,10 @@ IGNORED = {
         "ObjectMeta": """deletionGracePeriodSeconds finalizers generateName generation
             managedFields selfLink""",
         "OwnerReference": "blockOwnerDeletion",
-        "PodSpec": """activeDeadlineSeconds automountServiceAccountToken dnsConfig dnsPolicy
+        "PodSpec": """automountServiceAccountToken dnsConfig dnsPolicy
             enableServiceLinks ephemeralContainers hostAliases hostIPC hostPID hostname
             hostnameOverride imagePullSecrets os readinessGates restartPolicy securityContext
-            serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain
-            terminationGracePeriodSeconds""",
+            serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain""",
         "Container": """args command env envFrom imagePullPolicy lifecycle livenessProbe
             readinessProbe resizePolicy securityContext startupProbe stdin stdinOnce
             terminationMessagePath terminationMessagePolicy tty volumeDevices workingDir""",

@@ -302,7 +302,7 @@ def test_a_gang_needs_only_its_label(api, explain, reader):
         api.delete("Pod", name)
     for status, error in explain("podgroup/mpi"), explain("podgroup/mpi", kubeconfig=least):
         assert status == 2
-        assert "no PodGroup mpi in the namespace default, and no pod there has the label" in error
+        assert "no PodGroup mpi in the namespace default, and no pod there names it" in error
 
 
 def test_a_job_or_group_with_no_pods_says_why(api, explain, reader, control_plane):

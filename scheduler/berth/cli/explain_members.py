@@ -1,7 +1,8 @@
 """Which pod speaks for a Job or a gang, or why it has none."""
 
 from collections import Counter
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -9,9 +10,10 @@ from berth.kube.client import ApiClient
 from berth.kube.decoding import decode_object
 from berth.kube.errors import DeniedError, NotFoundError
 from berth.model.groups import GROUP_LABEL
-from berth.model.kinds import POD_GROUPS
-from berth.model.meta import ApiObject, InputError, Kind, ObjectMeta, Wire
-from berth.model.pod_object import Condition
+from berth.model.kinds import JOBS, NATIVE_GROUPS, POD_GROUPS, VOLCANO_GROUPS
+from berth.model.meta import ApiObject, InputError, Kind, Wire
+from berth.model.pod_object import Condition, SchedulingGroup
+from berth.model.volcano import GROUP_NAME
 from berth.model.wording import listed
 
 _STATES = ("pending", "running", "starting", "terminating", "failed", "succeeded")
@@ -19,6 +21,7 @@ _STATES = ("pending", "running", "starting", "terminating", "failed", "succeeded
 
 
 class _ProgressSpec(Wire, frozen=True):
+    scheduling_group: SchedulingGroup = SchedulingGroup()
     node_name: str = ""
     suspend: bool = False
 
@@ -36,9 +39,14 @@ class _Progress(ApiObject, frozen=True):
 
 
 _PODS = Kind("Pod", "v1", "pods", _Progress)
-OWNERS = {
-    "job": Kind("Job", "batch/v1", "jobs", _Progress),
-    "podgroup": Kind("PodGroup", POD_GROUPS.api_version, "podgroups", _Progress, optional=True),
+OWNERS: dict[str, tuple[Kind[Any], ...]] = {
+    "job": (JOBS,),
+    "podgroup": (POD_GROUPS, VOLCANO_GROUPS, NATIVE_GROUPS),
+}
+_MARKS = {
+    POD_GROUPS.group: f"the label {GROUP_LABEL}",
+    VOLCANO_GROUPS.group: f"the annotation {GROUP_NAME}",
+    NATIVE_GROUPS.group: "spec.schedulingGroup.podGroupName",
 }
 
 
@@ -53,16 +61,15 @@ class TellingPod(NamedTuple):
 
 async def telling_pod(client: ApiClient, kind: str, namespace: str, name: str) -> TellingPod:
     """The pods name their Job and their gang, so its object is read only if there are none."""
-    owner = OWNERS[kind]
     members = [
         (pod, raw.copy())
         async for page in client.pages(_PODS, namespace)
         for raw in page.items or ()
-        if _owner_name((pod := decode_object(_PODS, raw)).metadata, kind) == name
+        if _owner_name(pod := decode_object(_PODS, raw), kind) == name
     ]
     if not members:
-        why = _why_empty(await _read_owner(client, owner, namespace, name), kind)
-        raise InputError(f"{owner.name} {namespace}/{name} has no pods{why}.")
+        found, owner = await _read_owner(client, OWNERS[kind], namespace, name)
+        raise InputError(f"{found.name} {namespace}/{name} has no pods{_why_empty(found, owner)}.")
     members.sort(key=lambda each: _rank(each[0]))
     state, *rest = (_state(pod) for pod, _ in members)
     title = f"{'Job' if kind == 'job' else 'gang'} {namespace}/{name}"
@@ -77,10 +84,12 @@ async def telling_pod(client: ApiClient, kind: str, namespace: str, name: str) -
     return TellingPod(members[0][1], note)
 
 
-def _owner_name(pod: ObjectMeta, kind: str) -> str | None:
+def _owner_name(pod: _Progress, kind: str) -> str | None:
+    meta = pod.metadata
     if kind == "podgroup":
-        return pod.labels.get(GROUP_LABEL)
-    owner = pod.controller
+        named = meta.labels.get(GROUP_LABEL) or meta.annotations.get(GROUP_NAME)
+        return named or pod.spec.scheduling_group.pod_group_name
+    owner = meta.controller
     return owner.name if owner and (owner.api_version, owner.kind) == ("batch/v1", "Job") else None
 
 
@@ -101,28 +110,35 @@ def _rank(pod: _Progress) -> tuple[int, float, str]:
 
 
 async def _read_owner(
-    client: ApiClient, kind: Kind[_Progress], namespace: str, name: str
-) -> _Progress:
-    what = f"{kind.name} {name} in the namespace {namespace}"
-    try:
-        return await client.get(kind, namespace, name)
-    except DeniedError as error:
-        if not kind.optional or await client.serves(kind):
-            raise NoOwnerError(
-                f"No pod belongs to a {what}. To see whether it exists, and why it has no pods, "
-                f"you need the verb 'get' on '{error.call.resource}'."
-            ) from error
-    except NotFoundError:
-        pass
-    unlabelled = f", and no pod there has the label {GROUP_LABEL}={name}" if kind.optional else ""
-    raise NoOwnerError(f"There is no {what}{unlabelled}.")
+    client: ApiClient, kinds: tuple[Kind[Any], ...], namespace: str, name: str
+) -> tuple[Kind[Any], _Progress]:
+    what, denied = f"{kinds[0].name} {name} in the namespace {namespace}", []
+    for kind in kinds:
+        try:
+            if served := await client.served(kind) if kind.optional else kind:
+                return kind, await client.get(replace(served, wire_type=_Progress), namespace, name)
+        except DeniedError:
+            denied.append(f"'{kind.resource}'")
+        except NotFoundError:
+            pass
+    if denied:
+        raise NoOwnerError(
+            f"No pod belongs to a {what}. To see whether it exists, and why it has no pods, "
+            f"you need the verb 'get' on {listed(denied)}."
+        )
+    unnamed = "" if JOBS in kinds else ", and no pod there names it as its gang"
+    raise NoOwnerError(f"There is no {what}{unnamed}.")
 
 
-def _why_empty(owner: _Progress, kind: str) -> str:
-    if kind == "podgroup":
-        if owner.status.phase in ("Finished", "Failed"):
-            return f": it has {owner.status.phase.lower()}"
-        return f": none has the label {GROUP_LABEL}={owner.metadata.name}"
+def _why_empty(kind: Kind[Any], owner: _Progress) -> str:
+    phase = owner.status.phase
+    if kind is not JOBS:
+        if phase in ("Finished", "Failed", "Completed"):
+            return f": it has {phase.lower()}"
+        held = (each for each in owner.status.conditions if each.type == "Unschedulable")
+        if phase == "Pending" and (condition := next(held, None)):
+            return f", and is Pending: {condition.message.rstrip('.')}"
+        return f": none has {_MARKS[kind.group]}={owner.metadata.name}"
     holding = {each.type: each for each in owner.status.conditions if each.status == "True"}
     if failed := holding.get("Failed"):
         cause = failed.message or failed.reason

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from berth.planning.snapshot import Snapshot, Undecodable
 
 if TYPE_CHECKING:
     from berth.kube.client import ApiClient
+    from berth.kube.decoding import Page
 
 MAX_FILE_BYTES = 1 << 30
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -37,8 +38,8 @@ async def take_snapshot(client: "ApiClient", kinds: Iterable[Kind[Any]]) -> Snap
     wanted: list[Kind[Any]] = [NODES, PODS, *kinds]
     for kind in dict.fromkeys(wanted):
         try:
-            if not kind.optional or await client.serves(kind):
-                await _list_into(snapshot, client, kind)
+            if served := await client.served(kind) if kind.optional else kind:
+                await _list_into(snapshot, kind, client.pages(served))
         except DeniedError:
             if kind in (NODES, PODS):
                 raise
@@ -46,12 +47,12 @@ async def take_snapshot(client: "ApiClient", kinds: Iterable[Kind[Any]]) -> Snap
     return snapshot
 
 
-async def _list_into(snapshot: Snapshot, client: "ApiClient", kind: Kind[Any]) -> None:
+async def _list_into(snapshot: Snapshot, kind: Kind[Any], pages: AsyncIterator["Page"]) -> None:
     from berth.kube.decoding import DECODE_ERRORS
 
     decode = msgspec.json.Decoder(kind.wire_type).decode
     items = []
-    async for page in client.pages(kind):
+    async for page in pages:
         for raw in page.items or ():
             try:
                 items.append(decode(raw))

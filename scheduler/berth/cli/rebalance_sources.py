@@ -51,7 +51,7 @@ def plan_offline(
     else:
         snapshot = read_cluster(kinds, kubeconfig, context)
     report.notes += snapshot.notes
-    report.notes += (f"You may not list {k.plural}: left out." for k in snapshot.unreadable_kinds)
+    report.notes += (f"You may not list {k.title}: left out." for k in snapshot.unreadable_kinds)
     engine = OfflineScheduler(snapshot, choice.settings, pool=choice.pool)
     for budget in snapshot.of(DISRUPTION_BUDGETS):
         engine.cluster.set_object(DISRUPTION_BUDGETS, budget)

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
@@ -39,6 +40,7 @@ _SLOW = aiohttp.ClientTimeout(total=90, sock_connect=_CONNECT_SECONDS, sock_read
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
 # The server then abandons a write when Berth stops waiting for it.
 _WRITE_QUERY = f"?timeout={REQUEST_SECONDS}s"
+_APPLY_QUERY = "&fieldManager=berth&force=true"
 _NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 USER_AGENT = f"berth/{version('berth-scheduler')}"
 _INSTANT_SECONDS = 0.001
@@ -88,18 +90,20 @@ class ApiClient(AbstractAsyncContextManager["ApiClient"]):
         subresource: str = "",
         guard: Callable[[], None] | None = None,
     ) -> bytes:
-        """Create, update, patch or delete. `guard` may raise to stop the request being sent.
+        """Create, update, patch, apply or delete. `guard` may raise to stop the request.
 
         A patch is a JSON merge, except that a pod's conditions are merged by type.
         """
         path = kind.path(namespace, name) + (f"/{subresource}" if subresource else "")
-        content_type = "application/json"
-        if verb == "patch":
+        path, content_type = path + _WRITE_QUERY, "application/json"
+        if verb == "apply":
+            verb, path, content_type = "patch", path + _APPLY_QUERY, "application/apply-patch+yaml"
+        elif verb == "patch":
             style = "strategic-merge" if (kind.name, subresource) == ("Pod", "status") else "merge"
             content_type = f"application/{style}-patch+json"
         call = _call(verb, kind, subresource)
         data = msgspec.json.encode(body)
-        return await self._read(call, path + _WRITE_QUERY, _QUICK, data, content_type, guard)
+        return await self._read(call, path, _QUICK, data, content_type, guard)
 
     async def pages(
         self,
@@ -140,14 +144,18 @@ class ApiClient(AbstractAsyncContextManager["ApiClient"]):
         """A resource version at least as new as every completed write to the collection."""
         return (await self._page(kind, "", {"limit": "1"})).metadata.resource_version
 
-    async def serves(self, kind: Kind[Any]) -> bool:
-        """Ask discovery, which unlike a list needs no rights on the kind."""
-        path = kind.path().removesuffix(f"/{kind.plural}")
-        try:
-            body = await self._read(Call("get", kind.api_version), path, _QUICK)
-        except NotFoundError:
-            return False
-        return msgspec.json.encode(kind.plural) in body
+    async def served(self, kind: Kind[T]) -> Kind[T] | None:
+        """The kind in the version that the server has. Discovery needs no rights on the kind."""
+        versions = [kind.api_version, *(f"{kind.group}/{each}" for each in kind.other_versions)]
+        if kind.other_versions:
+            offered = await self._discover(kind.group, f"/apis/{kind.group}")
+            versions = [each for each in versions if msgspec.json.encode(each) in offered]
+        for each in versions:
+            found = kind if each == kind.api_version else replace(kind, api_version=each)
+            path = found.path().removesuffix(f"/{kind.plural}")
+            if msgspec.json.encode(kind.plural) in await self._discover(each, path):
+                return found
+        return None
 
     @asynccontextmanager
     async def watch(
@@ -164,6 +172,12 @@ class ApiClient(AbstractAsyncContextManager["ApiClient"]):
             raise self._network_error(call, error) from error
         finally:
             response.release()
+
+    async def _discover(self, what: str, path: str) -> bytes:
+        try:
+            return await self._read(Call("get", what), path, _QUICK)
+        except NotFoundError:
+            return b""
 
     async def _page_with_retries(
         self,
@@ -293,9 +307,7 @@ def with_client(
 
 @lru_cache(maxsize=256)
 def _call(verb: str, kind: Kind[Any], subresource: str = "") -> Call:
-    group = kind.api_version.rpartition("/")[0]
-    resource = f"{kind.plural}.{group}" if group else kind.plural
-    return Call(verb, f"{resource}/{subresource}" if subresource else resource)
+    return Call(verb, f"{kind.resource}/{subresource}" if subresource else kind.resource)
 
 
 @lru_cache(maxsize=16)

@@ -31,6 +31,7 @@ WATCH_SECONDS = 20
 SILENCE_SECONDS = 25.0
 _BRIEF_WATCH_SECONDS = 1.0
 _DISCOVERY_SECONDS = 2.0
+_FORBIDDEN_SECONDS = 10.0
 _HUNG_SECONDS = 300.0
 _SLOW_SYNC_SECONDS = 60.0
 _OBJECTS_PER_TURN = 64
@@ -54,7 +55,10 @@ class Sink(Protocol):
 class Informer(Generic[T]):
     """Keeps no objects: only the UID and version under each name, to tell what a relist changed."""
 
-    def __init__(self, client: ApiClient, kind: Kind[T], sink: Sink) -> None:
+    def __init__(
+        self, client: ApiClient, kind: Kind[T], sink: Sink, if_forbidden: str = ""
+    ) -> None:
+        """Given `if_forbidden`, which says what is lost, a forbidden kind counts as absent."""
         self.kind = kind
         self.synced = asyncio.Event()
         """Set once the first list has been delivered and a watch has opened."""
@@ -64,6 +68,9 @@ class Informer(Generic[T]):
         """The highest version of an object seen. A bookmark's might reach no other watch."""
         self._client = client
         self._sink = sink
+        self._if_forbidden = if_forbidden
+        self._was_forbidden = False
+        self._as_served = kind
         self._decode = msgspec.json.Decoder(kind.wire_type).decode
         self._known: dict[str, tuple[str, str]] = {}
         self._version = ""
@@ -124,7 +131,7 @@ class Informer(Generic[T]):
         if self._lists_begun and self.seconds_behind > _SLOW_SYNC_SECONDS:
             log.warning(
                 "Still not synced with %s after %.0f s. Lists begun: %d. Objects in the last: %d.",
-                self.kind.plural,
+                self.kind.title,
                 self.seconds_behind,
                 self._lists_begun,
                 self._objects_listed,
@@ -148,7 +155,7 @@ class Informer(Generic[T]):
 
     async def _reaches_newest(self) -> bool:
         try:
-            newest = int(await self._client.newest_version(self.kind))
+            newest = int(await self._client.newest_version(self._as_served))
             if int(self._version) < newest:
                 await asyncio.sleep(_SETTLE_SECONDS)
             return int(self._version) >= newest
@@ -161,43 +168,54 @@ class Informer(Generic[T]):
             try:
                 if self._version:
                     await self._watch()
-                elif not self._served and not await self._client.serves(self.kind):
-                    await self._wait_while_absent()
+                elif not self._served and not await self._discover():
+                    await self._wait_while_absent(_DISCOVERY_SECONDS)
                 else:
                     await self._list()
             except ApiError as error:
                 await self._recover(error)
 
+    async def _discover(self) -> bool:
+        found = await self._client.served(self.kind)
+        self._as_served = found or self.kind
+        return found is not None
+
     async def _recover(self, error: ApiError) -> None:
+        if error.status == 403 and self._if_forbidden and self._listed_at == -math.inf:
+            if not self._was_forbidden:
+                log.warning("%s Until then, %s.", error, self._if_forbidden)
+            self._was_forbidden = True
+            await self._wait_while_absent(_FORBIDDEN_SECONDS)
+            return
         if isinstance(error, DeniedError) and not self.synced.is_set():
             raise InputError(str(error)) from error
         self._fall_behind()
         vanished = self.kind.optional and isinstance(error, NotFoundError)
         self._served &= not vanished
         if vanished or isinstance(error, ExpiredError) or "Too large resource" in error.detail:
-            log.debug("Listing %s again: %s", self.kind.plural, error)
+            log.debug("Listing %s again: %s", self.kind.title, error)
             self._version = ""
         else:
             error.report(log)
         await self._backoff.wait(error.retry_after)
 
-    async def _wait_while_absent(self) -> None:
+    async def _wait_while_absent(self, seconds: float) -> None:
         await self._delete_all(set(self._known))
         self._absent = True
         self._touch()
         self.synced.set()
         self.fresh.set()
-        await asyncio.sleep(_DISCOVERY_SECONDS)
+        await asyncio.sleep(seconds)
 
     async def _list(self) -> None:
         self._fall_behind()
         self._absent = False
         try:
-            await self._read_all(self._client.pages(self.kind, on_retry=self._note_retry))
+            await self._read_all(self._client.pages(self._as_served, on_retry=self._note_retry))
         except ExpiredError:
             # More pages would likely outlast the server's history again.
-            log.warning("The list of %s has expired. Reading them in one go.", self.kind.plural)
-            await self._read_all(self._client.unpaged(self.kind))
+            log.warning("The list of %s has expired. Reading them in one go.", self.kind.title)
+            await self._read_all(self._client.unpaged(self._as_served))
 
     def _note_retry(self, error: ApiError) -> None:
         self._active_at = time.monotonic()
@@ -229,7 +247,7 @@ class Informer(Generic[T]):
             "timeoutSeconds": str(random.randint(math.ceil(WATCH_SECONDS * 0.75), WATCH_SECONDS)),
         }
         began, version = time.monotonic(), self._version
-        async with self._client.watch(self.kind, query, SILENCE_SECONDS) as chunks:
+        async with self._client.watch(self._as_served, query, SILENCE_SECONDS) as chunks:
             self._touch()
             self.synced.set()
             settling = asyncio.create_task(self._settle())
@@ -269,7 +287,7 @@ class Informer(Generic[T]):
                 meta = self._deliver(event.object)
             elif event.type == "ERROR":
                 status = msgspec.json.decode(event.object, type=ApiStatus)
-                raise error_from_status(Call("watch", self.kind.plural), status)
+                raise error_from_status(Call("watch", self.kind.title), status)
             else:
                 meta = decode_identity(event.object)
                 if event.type == "DELETED":
@@ -277,7 +295,7 @@ class Informer(Generic[T]):
                     self._delete(_key(meta))
         except DECODE_ERRORS as error:
             self._version = ""
-            raise garbled(Call("watch", self.kind.plural), error) from error
+            raise garbled(Call("watch", self.kind.title), error) from error
         self._version = meta.resource_version
         self._delivered += 1
 

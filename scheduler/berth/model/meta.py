@@ -67,6 +67,16 @@ class Kind(Generic[T]):
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
 
+    @property
+    def resource(self) -> str:
+        """As RBAC and kubectl name it."""
+        return f"{self.plural}.{self.group}".removesuffix(".")
+
+    @property
+    def title(self) -> str:
+        """The plural for messages. Custom resources have their group, since they share names."""
+        return self.resource if self.optional else self.plural
+
     def path(self, namespace: str = "", name: str = "") -> str:
         root = "apis" if "/" in self.api_version else "api"
         scope = f"/namespaces/{namespace}" if namespace else ""

@@ -49,7 +49,7 @@ class Health:
 
     def _live(self) -> Reply:
         informers = self._informers.by_kind.values()
-        problems = [f"the watch of {i.kind.plural} has hung" for i in informers if not i.alive]
+        problems = [f"the watch of {i.kind.title} has hung" for i in informers if not i.alive]
         if self.seconds_since_beat > HUNG_SECONDS:
             problems.append(f"the loop has not run for {self.seconds_since_beat:.0f} s")
         return probe(problems)

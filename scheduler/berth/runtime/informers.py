@@ -9,9 +9,26 @@ from berth.kube.events import EventRecorder
 from berth.kube.handover import OwnWrites, Versions
 from berth.kube.informer import Informer
 from berth.kube.status import StatusWriter
-from berth.model.kinds import NODES, PODS
+from berth.model.kinds import (
+    JOBS,
+    NATIVE_GROUPS,
+    NODES,
+    PODS,
+    PRIORITY_CLASSES,
+    QUEUES,
+    VOLCANO_GROUPS,
+)
 from berth.model.meta import ApiObject, Kind, ObjectMeta
 from berth.model.pod_object import PodObject
+
+# An install whose roles predate these kinds goes on scheduling.
+_IF_FORBIDDEN: dict[Kind[Any], str] = {
+    QUEUES: "no Queue's share or limit applies, and pods that name one wait",
+    VOLCANO_GROUPS: "pods that name such a PodGroup wait",
+    NATIVE_GROUPS: "pods that name such a PodGroup wait",
+    PRIORITY_CLASSES: "gangs whose PodGroup names a class wait",
+    JOBS: "backfill does not know Jobs' time limits",
+}
 
 
 class Informers:
@@ -20,7 +37,10 @@ class Informers:
     def __init__(
         self, scheduler: Scheduler, client: ApiClient, status: StatusWriter, events: EventRecorder
     ) -> None:
-        self.by_kind = {kind: Informer(client, kind, self) for kind in scheduler.kinds}
+        self.by_kind = {
+            kind: Informer(client, kind, self, _IF_FORBIDDEN.get(kind, ""))
+            for kind in scheduler.kinds
+        }
         self._scheduler = scheduler
         self._status = status
         self._events = events
@@ -30,7 +50,7 @@ class Informers:
 
     @property
     def unsynced(self) -> list[str]:
-        return [kind.plural for kind, each in self.by_kind.items() if not each.synced.is_set()]
+        return [kind.title for kind, each in self.by_kind.items() if not each.synced.is_set()]
 
     @property
     def fresh(self) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import time
+from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 from berth.engine.scheduler import Scheduler
@@ -47,6 +48,8 @@ class SchedulingLoop:
         self._leadership = leadership
         self._term = 0
         self._caught_up_to = math.inf
+        self.before_term: list[Callable[[int], Awaitable[None]]] = []
+        """Each is given the new term, and awaited before that term's first decision."""
 
     @property
     def term(self) -> int:
@@ -112,6 +115,8 @@ class SchedulingLoop:
         if (since := self._leadership.vacant_since) != self._caught_up_to:
             await self._informers.catch_up(since, self._leadership.handover)
             self._caught_up_to = since
+        for prepare in self.before_term:
+            await prepare(term)
         # Unsent status updates were dropped with the last term, so report on these pods again.
         self._scheduler.take_over()
         self._term = term

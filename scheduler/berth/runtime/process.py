@@ -19,6 +19,7 @@ from berth.kube.credentials import CredentialSource
 from berth.kube.errors import ApiError
 from berth.kube.lease import RELEASE_SECONDS, Elector
 from berth.kube.writer import Writer
+from berth.model import volcano
 from berth.model.kinds import ELASTIC_QUOTAS, NAMESPACES, POD_GROUPS
 from berth.model.meta import InputError, Kind
 from berth.model.selectors import Selector
@@ -29,12 +30,14 @@ from berth.runtime.controllers.kubelet_rejections import KubeletRejections
 from berth.runtime.controllers.plugin_handlers import plugin_controllers
 from berth.runtime.controllers.pod_group_status import pod_group_status
 from berth.runtime.controllers.quota_status import quota_status
+from berth.runtime.controllers.volcano_status import VolcanoStatus
 from berth.runtime.dispatcher import Dispatcher
 from berth.runtime.endpoints import serving
 from berth.runtime.health import Health
 from berth.runtime.loop import SchedulingLoop, SoleReplica
 from berth.runtime.metrics import Metrics
 from berth.runtime.rebalancing.rebalancer import Rebalancer
+from berth.runtime.usage.keeper import UsageKeeper
 
 log = logging.getLogger(__name__)
 
@@ -94,6 +97,8 @@ class _SchedulerProcess:
         self._informers = self._dispatcher.informers
         self._scheduler.on_post(partial(self._post, self._informers.announce))
         self._loop = SchedulingLoop(self._scheduler, self._dispatcher, leadership, metrics)
+        self._usage = UsageKeeper(self._scheduler, writer, self._election)
+        self._loop.before_term.append(self._usage.begin_term)
         metrics.follow(self._scheduler, self._informers.by_kind.values(), leadership.term)
         self._rebalancer = None
         if rebalancing is not None:
@@ -195,13 +200,17 @@ class _SchedulerProcess:
             self._cleanup.callback(thread.stop)
         for kind, rule in _STATUS_RULES.items():
             self._supervise(StatusController(kind, rule, self._scheduler, self._writer).run())
+        if volcano.SCHEDULER_NAME in profiles:
+            status = VolcanoStatus(self._scheduler, self._writer, lambda: self._loop.term)
+            self._supervise(status.run())
+        self._supervise(self._usage.run())
 
     async def _shut_down(self) -> None:
         self._dispatcher.dispatch(self._writer.term())
         settled = await self._dispatcher.finish(_FINISH_SECONDS)
         # They bear on no decision, so the successor need not wait for them.
         self._writer.events_need_term = False
-        nominated = await self._finish_status()
+        nominated, _ = await asyncio.gather(self._finish_status(), self._usage.finish())
         if not settled:
             log.warning("Some writes may still land, so the Lease is left to expire")
         elif self._elector is not None and self._contending is not None:

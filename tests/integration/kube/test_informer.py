@@ -238,7 +238,7 @@ async def test_an_optional_kind_comes_and_goes(api, client, follow, sink):
     widgets = Kind("Widget", "example.com/v1", "widgets", ApiObject, optional=True)
     informer = await follow(widgets)
     assert informer.fresh.is_set()
-    assert not await client.serves(widgets)
+    assert not await client.served(widgets)
 
     version = {"name": "v1", "served": True, "storage": True}
     spec = {

@@ -108,7 +108,7 @@ def test_kind_and_namespace_tell_namesakes_apart(tmp_path, argument, namespace, 
 
 
 def test_a_gang_that_the_files_lack_is_named(tmp_path):
-    with pytest.raises(InputError, match=f"no pod with the label {GROUP_LABEL}=other"):
+    with pytest.raises(InputError, match="no pod that names the gang other"):
         chosen_among_namesakes(tmp_path, "podgroup/other", None)
 
 

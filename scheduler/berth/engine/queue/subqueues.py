@@ -142,6 +142,9 @@ class Subqueues:
         for subqueue in [each for each in self._busy if each.unschedulable.has_work]:
             self._sweep(subqueue)
 
+    def outdate_ranks(self) -> None:
+        self._ranks_expire = 0.0
+
     def notify(self, change: Change) -> None:
         if change.kind is not PODS:
             self._ranks_expire = min(self._ranks_expire, self._ranks_stand_until)

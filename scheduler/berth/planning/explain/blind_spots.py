@@ -27,7 +27,7 @@ def leave_out_blind(
     profile: Profile, pod: Pod, unreadable: Sequence[Kind[Any]]
 ) -> Iterator[Skipped]:
     """Switch off each plugin that would take an object that it may not list to be missing."""
-    for plural in dict.fromkeys(kind.plural for kind in unreadable):
+    for plural in dict.fromkeys(kind.title for kind in unreadable):
         yield Skipped(name=plural, why="you may not list them")
     for plugin in dict.fromkeys(each for plugins in profile.at.values() for each in plugins):
         stands = profile.call("explain", plugin, plugin.explain_without, pod, unreadable)

@@ -11,6 +11,7 @@ from berth.model.groups import GROUP_LABEL
 from berth.model.kinds import PODS
 from berth.model.meta import InputError, Kind
 from berth.model.pod_object import PodObject, containers_of
+from berth.model.volcano import GROUP_NAME
 from berth.model.wording import listed, some
 from berth.planning.explain.subject import Origin, Subject
 from berth.planning.manifests.apply import apply_manifests
@@ -98,7 +99,7 @@ def _chosen(manifests: Iterable[Manifest], name: str, namespace: str, kind: str)
             key for key in makers if key[1] == name and key[2] in (kind, f"{kind}s")
         ]
         if not matching:
-            raise InputError(f"The files make no pod with the label {GROUP_LABEL}={name}.")
+            raise InputError(f"The files make no pod that names the gang {name}.")
     if name:
         matching = [key for key in matching if key[2] == namespace] or matching
     if len(matching) == 1:
@@ -125,7 +126,12 @@ def _name(manifest: Manifest) -> str:
 
 def _group(manifest: Manifest) -> Any:
     template = () if manifest.kind == "Pod" else ("spec", "template")
-    return _at(manifest.content, *template, "metadata", "labels", GROUP_LABEL)
+    pod = _at(manifest.content, *template)
+    return (
+        _at(pod, "metadata", "labels", GROUP_LABEL)
+        or _at(pod, "metadata", "annotations", GROUP_NAME)
+        or _at(pod, "spec", "schedulingGroup", "podGroupName")
+    )
 
 
 def _at(value: Any, *path: str) -> Any:

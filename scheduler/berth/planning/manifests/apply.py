@@ -17,10 +17,10 @@ from berth.planning.manifests.reading import blaming, manifests_in, within
 from berth.planning.manifests.schema import (
     DAEMON_SETS,
     DEPLOYMENTS,
-    JOBS,
     LIMIT_RANGES,
     RUNTIME_CLASSES,
     WHOLE_CONTROLLERS,
+    WHOLE_JOBS,
     WHOLE_REPLICA_SETS,
     WHOLE_STATEFUL_SETS,
     WORKLOADS,
@@ -37,7 +37,7 @@ MANIFEST_KINDS: tuple[Kind[Any], ...] = (
     LIMIT_RANGES,
     DEPLOYMENTS,
     DAEMON_SETS,
-    JOBS,
+    WHOLE_JOBS,
     WHOLE_STATEFUL_SETS,
 )
 """The kinds that `apply_manifests` looks up in the cluster."""

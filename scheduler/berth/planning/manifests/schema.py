@@ -159,15 +159,15 @@ LIMIT_RANGES = Kind("LimitRange", "v1", "limitranges", LimitRange)
 
 DEPLOYMENTS = Kind("Deployment", "apps/v1", "deployments", Workload)
 DAEMON_SETS = Kind("DaemonSet", "apps/v1", "daemonsets", Workload)
-JOBS = Kind("Job", "batch/v1", "jobs", Workload)
-# The scheduler reads these three too, but only their selectors.
+# The scheduler reads these four too, but only their selectors or time limits.
+WHOLE_JOBS = Kind("Job", "batch/v1", "jobs", Workload)
 WHOLE_STATEFUL_SETS = Kind("StatefulSet", "apps/v1", "statefulsets", Workload)
 WHOLE_REPLICA_SETS = Kind("ReplicaSet", "apps/v1", "replicasets", Workload)
 WHOLE_CONTROLLERS = Kind("ReplicationController", "v1", "replicationcontrollers", Workload)
 WORKLOADS = (
     DEPLOYMENTS,
     DAEMON_SETS,
-    JOBS,
+    WHOLE_JOBS,
     WHOLE_STATEFUL_SETS,
     WHOLE_REPLICA_SETS,
     WHOLE_CONTROLLERS,

@@ -27,7 +27,7 @@ from berth.planning.manifests.reading import within
 from berth.planning.manifests.schema import (
     DAEMON_SETS,
     DEPLOYMENTS,
-    JOBS,
+    WHOLE_JOBS,
     WHOLE_REPLICA_SETS,
     WHOLE_STATEFUL_SETS,
     Template,
@@ -43,7 +43,7 @@ def wanted_count(kind: Kind[Any], workload: Workload) -> int:
     spec, status = workload.spec, workload.status
     if kind is DAEMON_SETS:
         return 0
-    if kind is not JOBS:
+    if kind is not WHOLE_JOBS:
         return 1 if spec.replicas is None else spec.replicas
     met = {condition.type for condition in status.conditions if condition.status == "True"}
     if spec.suspend or met & {"Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"}:
@@ -54,7 +54,7 @@ def wanted_count(kind: Kind[Any], workload: Workload) -> int:
 
 
 def count_field(kind: Kind[Any]) -> str:
-    return "spec.parallelism" if kind is JOBS else "spec.replicas"
+    return "spec.parallelism" if kind is WHOLE_JOBS else "spec.replicas"
 
 
 class Controllers:
@@ -87,7 +87,7 @@ class Controllers:
             self._settle_stateful_set(workload, pods, wanted)
         elif wanted > len(pods):
             self._add_replicas(kind, workload, pods, wanted - len(pods))
-        elif kind is not JOBS or wanted or workload.spec.suspend:
+        elif kind is not WHOLE_JOBS or wanted or workload.spec.suspend:
             self._remove(sorted(pods, key=_keep_first)[wanted:])
 
     @cached_property
@@ -110,7 +110,7 @@ class Controllers:
         owner, labels = owned_by(kind, meta), dict[str, str]()
         if kind is DEPLOYMENTS:
             owner, labels = self._replica_set(workload, pods)
-        elif kind is JOBS:
+        elif kind is WHOLE_JOBS:
             for key, value in ("job-name", meta.name), ("controller-uid", meta.uid):
                 labels[key] = labels[f"batch.kubernetes.io/{key}"] = value
         prefix = f"{meta.name}-"

@@ -87,7 +87,7 @@ def _doubts(snapshot: Snapshot) -> Iterator[str]:
     nodes = {node.metadata.name: node for node in snapshot.of(NODES)}
     if not nodes:
         yield "There are no nodes. Add Node manifests to the files, or use --from-cluster."
-    unreadable = dict.fromkeys(kind.plural for kind in snapshot.unreadable_kinds)
+    unreadable = dict.fromkeys(kind.title for kind in snapshot.unreadable_kinds)
     if unreadable:
         yield f"You may not list these, so they count as absent: {', '.join(unreadable)}."
     lists = {

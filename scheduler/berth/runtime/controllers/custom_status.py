@@ -13,6 +13,7 @@ from berth.kube.backlog import Backlog
 from berth.kube.errors import ConflictError, NotFoundError
 from berth.kube.writer import Rank, Writer
 from berth.model.meta import Kind
+from berth.model.quantity import Amounts, Quantity, format_amount, to_amount
 from berth.runtime.controllers import ControllerThread
 
 Status = Mapping[str, Any]
@@ -110,3 +111,19 @@ class StatusController:
             await self._writer.send(
                 Rank.STATUS, patch.term, "patch", *target, patch.body, subresource="status"
             )
+
+
+def amount_changes(shown: Mapping[str, Quantity], wanted: Amounts) -> dict[str, str | None]:
+    """A merge patch of a map of resources."""
+    return dict.fromkeys(shown.keys() - wanted.keys()) | {
+        resource: format_amount(resource, amount)
+        for resource, amount in wanted.items()
+        if _amount(resource, shown.get(resource, "")) != amount
+    }
+
+
+def _amount(resource: str, quantity: Quantity) -> int | None:
+    """Compare amounts, not text, so that another controller's spelling causes no patch loop."""
+    with suppress(ValueError):
+        return to_amount(resource, quantity)
+    return None
