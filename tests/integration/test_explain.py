@@ -21,6 +21,7 @@ from tests.support.outcomes import condition_of, node_of, wait_until_bound, wait
 from tests.support.paths import ROOT
 from tests.support.rules import apart
 from tests.support.stuck_clusters import stuck_cluster, term
+from tests.support.volcano import GROUP, group, members, queue, queued
 from tests.support.waiting import wait_for
 from tests.support.workloads import workload
 
@@ -415,3 +416,34 @@ def test_the_example_jobs_ignore_evictions(api, explain, control_plane):
     disrupted = {"type": "DisruptionTarget", "status": "True"}
     policy = {"rules": [{"action": "Ignore", "onPodConditions": [disrupted]}]}
     assert [each["spec"]["podFailurePolicy"] for each in api.list("Job")] == [policy] * 3
+
+
+def test_volcanos_groups_and_queues(api, explain, reader, tmp_path):
+    install_definitions(api, "Queue", "VolcanoPodGroup")
+    api.create_all([node("a", cpu=3), queue("team", capability={"cpu": 1})])
+    api.create_all([group("six", minMember=6), *members("six", 6, schedulerName="berth")])
+    api.create_all([group("empty"), queued("capped", "team", cpu=2)])
+    status, answer = explain("podgroup.scheduling.volcano.sh/six")
+    assert (status, answer["gang"]) == (1, "default/six")
+    assert "short of room for 3 of the 6" in answer["message"]
+    assert "Queue team" in explain("capped")[1]["message"]
+    assert "none has the annotation scheduling.k8s.io/group-name" in explain("podgroup/empty")[1]
+    held = {"type": "Unschedulable", "message": "Queue x does not exist"}
+    api.patch(GROUP, "empty", {"status": {"phase": "Pending", "conditions": [held]}})
+    assert "is Pending: Queue x does not exist." in explain("podgroup/empty")[1]
+
+    file = tmp_path / "new.json"
+    pods = members("new", 2, schedulerName="berth")
+    file.write_text(json.dumps([group("new", minMember=2, queue="team"), *pods]))
+    assert "Queue team" in explain("podgroup/new", "-f", file)[1]["message"]
+
+    least = reader("least", ["pods", "nodes"])
+    status, answer = explain("podgroup/six", kubeconfig=least)
+    skipped = {each["name"] for each in answer["notEvaluated"]}
+    assert status == 0
+    assert skipped >= {"podgroups.scheduling.volcano.sh", "Coscheduling", "QueueCapacity"}
+    assert explain("capped", kubeconfig=least)[0] == 0
+
+    # A gang is still explained to whoever may list its own kind of PodGroup.
+    tenant = reader("tenant", ["pods", "nodes", "podgroups"])
+    assert "short of room for 3" in explain("podgroup/six", kubeconfig=tenant)[1]["message"]

@@ -14,9 +14,10 @@ from tests.support.berth_process import Berth
 from tests.support.definitions import definition
 from tests.support.gangs import member, pod_group
 from tests.support.manifests import manifest, node, pod, priority_class
-from tests.support.outcomes import wait_until_bound
+from tests.support.outcomes import wait_until_bound, wait_until_refused
 from tests.support.paths import CHART, ROOT
 from tests.support.storage import NO_PROVISIONER, claim, pod_using, storage_class, volume
+from tests.support.volcano import GROUP, group, queue, queued, wait_for_status
 from tests.support.waiting import wait_for
 
 CRD = "CustomResourceDefinition"
@@ -36,6 +37,7 @@ class Follower(berth.Plugin):
         async def follow(**_):
             pass
 """
+ON_EXIT = {("create", "configmaps"), ("patch", "configmaps")}
 PLUGIN_RULE = {"apiGroups": [""], "resources": ["limitranges"], "verbs": ["list", "watch"]}
 
 
@@ -182,6 +184,9 @@ def schedule_one_of_everything(api, proxy):
     api.create_all([member("job-0", "job"), member("job-1", "job")])
     assert [wait_until_bound(api, name) for name in ("job-0", "job-1")] == ["inside", "inside"]
 
+    api.create_all([queue("team"), group("admitted", queue="team")])
+    wait_for_status(api, GROUP, "admitted", phase="Inqueue")
+
     wait_for(lambda: proxy.seen("patch", "events"), "an event to repeat")
     refusing.lift()
     assert wait_until_bound(api, "plain") == "inside"
@@ -205,7 +210,10 @@ def test_berth_needs_every_right_of_the_chart_and_no_other(
 ):
     values = {
         "nodePool": "pool=batch",
-        "config": {"podMaxBackoffSeconds": 1},
+        "config": {
+            "podMaxBackoffSeconds": 1,
+            "profiles": [{"schedulerName": "berth"}, {"schedulerName": "volcano"}],
+        },
         "plugins": {"files": {"follower": PLUGIN}, "rules": [PLUGIN_RULE]},
     }
     cluster_helm("install", "berth", CHART, values=values)
@@ -237,11 +245,13 @@ def test_berth_needs_every_right_of_the_chart_and_no_other(
             schedule_one_of_everything(api, proxy)
             pass_helm_test(api, cluster_helm)
             assert api.get("Lease", "berth", NAMESPACE)["spec"]["holderIdentity"]
-            wait_for(lambda: granted <= used(), "every right to be used")
+            wait_for(lambda: granted - used() <= ON_EXIT, "every right to be used")
             assert berth.terminate() == 0
         finally:
             print(berth.output, f"Unused: {granted - used()}. Not granted: {used() - granted}.")
-    assert used() == granted
+    assert api.get("ConfigMap", "berth-usage", NAMESPACE)["data"]
+    # The patch that made it needed the right to create.
+    assert used() | {("create", "configmaps")} == granted
     assert refusals(api) == refused_before
 
     # The count does notice a refusal: the account may read no Lease but its own.
@@ -250,3 +260,26 @@ def test_berth_needs_every_right_of_the_chart_and_no_other(
             "get", "lease", "other", f"--namespace={NAMESPACE}", f"--token={token}"
         )
     assert refusals(api) > refused_before
+    with pytest.raises(RuntimeError, match="forbidden"):
+        control_plane.kubectl(
+            "create", "configmap", "other", f"--namespace={NAMESPACE}", f"--token={token}"
+        )
+
+
+def test_roles_that_predate_queues_keep_berth_scheduling(
+    api, control_plane, cluster_helm, start_berth
+):
+    cluster_helm("install", "berth", CHART, "--set=volcanoCRDs=true")
+    role = only(installed(cluster_helm), "ClusterRole")
+    name, added = role["metadata"]["name"], {"scheduling.volcano.sh", "scheduling.k8s.io", "batch"}
+    older = [rule for rule in role["rules"] if added.isdisjoint(rule["apiGroups"])]
+    api.patch("ClusterRole", name, {"rules": older})
+    api.create_all([node("a"), pod("plain"), queue("team"), queued("teamed", "team")])
+    token = control_plane.kubectl("create", "token", "berth", f"--namespace={NAMESPACE}").strip()
+    berth = start_berth(kubeconfig=control_plane.write_kubeconfig(token=token))
+    wait_until_bound(api, "plain")
+    wait_until_refused(api, "teamed", "Queue team does not exist")
+    api.patch("ClusterRole", name, {"rules": role["rules"]})
+    wait_until_bound(api, "teamed")
+    for resource in ("jobs.batch", "queues.scheduling.volcano.sh"):
+        assert berth.output.count(f"the verb 'list' on '{resource}'. Until then") == 1

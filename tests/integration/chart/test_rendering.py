@@ -242,3 +242,18 @@ def test_selectors_find_berth_and_not_the_test_pod():
         assert not selector.items() <= only(objects, "Pod")["metadata"]["labels"].items()
     assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     assert monitor["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+
+
+@pytest.mark.parametrize(
+    ("values", "defined", "writes"),
+    [
+        ({"volcanoCRDs": None}, 0, False),  # As in values reused from before it existed.
+        ({"volcanoCRDs": True}, 2, False),
+        ({"schedulerName": "volcano"}, 2, True),
+        ({"schedulerName": "volcano", "installCRDs": False}, 0, True),
+    ],
+)
+def test_volcanos_definitions_and_writes_come_only_when_wanted(values, defined, writes):
+    objects, group = render(values=values), "scheduling.volcano.sh"
+    assert sum(each["metadata"]["name"].endswith(group) for each in objects) == defined
+    assert (("patch", group, "podgroups") in rights(only(objects, "ClusterRole"))) == writes

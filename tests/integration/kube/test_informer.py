@@ -5,10 +5,11 @@ from dataclasses import replace
 import msgspec
 import pytest
 
+from berth.cli.inputs import take_snapshot
 from berth.kube import client as client_module
 from berth.kube import informer as informer_module
 from berth.kube.informer import Informer
-from berth.model.kinds import PODS
+from berth.model.kinds import NATIVE_GROUPS, PODS
 from berth.model.meta import ApiObject, InputError, Kind, Wire
 from tests.support.manifests import manifest, pod
 from tests.support.waiting import wait_for
@@ -287,3 +288,32 @@ async def test_objects_outlast_a_gap_in_discovery(api, proxy, follow, sink):
     proxy.break_watches()
     await until(lambda: len(proxy.seen("list", "pods")) > 1 or not sink.uids)
     assert sink.changes == [("update", "kept")]
+
+
+async def test_a_kind_is_followed_in_whichever_version_is_served(api, client, follow, sink):
+    assert await client.served(NATIVE_GROUPS) is None  # Its group has v1, with other kinds.
+    widgets = Kind("Widget", "example.com/v3", "widgets", ApiObject, True, True, ("v2", "v1"))
+
+    def define(kind, *versions):
+        schema = {"served": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
+        names = {"kind": kind, "plural": f"{kind.lower()}s"}
+        listed = [schema | {"name": each, "storage": each == versions[0]} for each in versions]
+        spec = {"group": "example.com", "scope": "Namespaced", "names": names, "versions": listed}
+        name = f"{names['plural']}.example.com"
+        api.create(manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec))
+        wait_for(lambda: any(each.kind == kind for each in api.discover()), f"{kind} to be served")
+        return name, listed
+
+    define("Gadget", "v3")
+    name, (first, second) = define("Widget", "v1", "v2")
+    api.create(manifest("example.com/v1", "Widget", "before"))
+    await follow(widgets)
+    assert (await client.served(widgets)).api_version == "example.com/v2"
+    assert len((await take_snapshot(client, [widgets])).of(widgets)) == len(sink.uids) == 1
+
+    withdrawn = {"spec": {"versions": [first, second | {"served": False}]}}
+    api.patch("CustomResourceDefinition", name, withdrawn)
+    wait_for(lambda: all(r.api_version != "example.com/v2" for r in api.discover()), "v2 to go")
+    api.create(manifest("example.com/v1", "Widget", "after"))
+    await until(lambda: len(sink.uids) == 2)
+    assert ("delete", "before") not in sink.changes

@@ -19,8 +19,9 @@ from berth import (
 )
 from berth.model.groups import DEFAULT_TIMEOUT_SECONDS
 from berth.model.kinds import NATIVE_GROUPS, POD_GROUPS, PRIORITY_CLASSES, VOLCANO_GROUPS
+from berth.model.meta import Kind
 from berth.model.pod import node_labels_read
-from berth.plugins.podgroups.readers import membership_of, read_group
+from berth.plugins.podgroups.readers import kinds_needed, membership_of, read_group
 
 _Seconds = Annotated[int, Meta(ge=0, lt=2**31)]
 
@@ -67,6 +68,11 @@ class Coscheduling(Plugin):
             if domain is not None:
                 outside = ~nodes.matching({key: domain})
                 yield Rejection(f"node(s) were outside the gang's domain {key}={domain}", outside)
+
+    def explain_without(self, pod: Pod, kinds: Collection[Kind[Any]]) -> bool:
+        return (found := membership_of(pod)) is None or not any(
+            kind in kinds for kind in kinds_needed(self.context, pod.namespace, found)
+        )
 
     def wakes(self, change: Change) -> Wakes:
         # Any room can help: another member may move to it, and leave its place to the blocked one.

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from berth import Context, CustomObject, GroupSpec, Membership, Pod
 from berth.model import volcano
@@ -40,6 +40,14 @@ def membership_of(pod: Pod) -> Membership | None:
         return None
     declared = Declaration(kind, annotations.get(MIN_MEMBER), annotations.get(TOPOLOGY_KEY))
     return Membership(name, declared, role)
+
+
+def kinds_needed(context: Context, namespace: str, member: Membership) -> list[Kind[Any]]:
+    """The kinds whose objects its gang's spec is read from."""
+    kind = cast(Declaration, member.settings).kind
+    group = context.get(kind, member.name, namespace)
+    has_class = isinstance(group, CustomObject) and group.spec.get("priorityClassName")
+    return [kind, PRIORITY_CLASSES] if has_class else [kind]
 
 
 def read_group(

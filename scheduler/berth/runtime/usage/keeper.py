@@ -93,6 +93,7 @@ class UsageKeeper:
             return
         plugin.history.restore(record.averages, record.at, self._scheduler.clock())
         self._scheduler.queue.subqueues.outdate_ranks()
+        log.info("Read the queues' past use from %s", self._title)
 
     async def _save(self, plugin: QueueFairShare) -> None:
         self._due, term = time.monotonic() + _SAVE_EVERY_SECONDS, self._term
