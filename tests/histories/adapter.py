@@ -3,7 +3,6 @@
 from typing import NamedTuple
 from unittest import mock
 
-from berth.model.groups import GROUP_LABEL
 from tests.support.quotas import GPU
 
 
@@ -11,8 +10,8 @@ class Hold(NamedTuple):
     node: str
     team: str
     pod_name: str
-    gang_name: str
-    """Empty if the room is a single pod's."""
+    reserved_for: str
+    """The name of a gang or a waiting pod. Empty if the room is a nominee's."""
     priority: int
     cpu: int
     gpus: int
@@ -43,12 +42,12 @@ def holds(harness):
             pod.node_name,
             pod.namespace,
             pod.name,
-            pod.labels[GROUP_LABEL] if reason == "gang" else "",
+            "" if reason == "nomination" else owner.partition("/")[2],
             pod.priority,
             pod.requests.get("cpu", 0) // 1000,
             pod.requests.get(GPU, 0),
         )
-        for pod, reason, _ in harness.cluster.holds.by_uid.values()
+        for pod, reason, owner in harness.cluster.holds.by_uid.values()
     ]
 
 

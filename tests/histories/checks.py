@@ -1,8 +1,10 @@
 """What must hold in every history. Where the docs leave the engine a choice, so do these."""
 
+import math
 from collections import Counter, defaultdict
+from operator import attrgetter
 
-from tests.histories.oracle import RESOURCES, Seat, all_fit, fits, seat, surely_fit, total
+from tests.histories.oracle import RESOURCES, Seat, all_fit, fits, free_at, seat, surely_fit, total
 
 OVERFULL = "overfull"
 LOST = "outside every queue"
@@ -11,10 +13,12 @@ MISSED_WAKE_UP = "missed wake-up"
 IDLE_NOMINATION = "nomination without a purpose"
 NEEDLESS_EVICTION = "eviction that gains nothing"
 LOOP = "loop"
+DELAY = "backfill that delays a reserved job"
 
 _MOST_EVICTIONS = 4
 """Of one pod and its replacements, with nothing new from outside. Each preemptor may move it on."""
 _STUCK_AFTER_SECONDS = 30
+_is_leader = attrgetter("is_leader")
 
 
 class CheckError(AssertionError):
@@ -47,10 +51,31 @@ class Checks:
             for resource in RESOURCES:
                 if total(here, resource) > getattr(node, resource):
                     raise CheckError(OVERFULL, f"{node.name} is over its {resource}")
-        for team, quota in model.quotas.items():
-            for resource, most in quota.max.items():
-                if total((pod for pod in placed if pod.team == team), resource) > most:
-                    raise CheckError(OVERFULL, f"team {team} is over its max of {resource}")
+        for limits in (*model.quotas.values(), *model.queues.values()):
+            for resource, most in limits.max.items():
+                if total((pod for pod in placed if pod.team in limits.teams), resource) > most:
+                    raise CheckError(OVERFULL, f"team {limits.name} is over its max of {resource}")
+
+    def backfill_delays_nobody(self, pod, node_name, holds):
+        """A pod on its way to a node that is reserved for another job of at least its priority."""
+        model, job = self._model, pod.job
+        if job.minimum or pod.nominated or job.evictable or node_name not in model.nodes:
+            return
+        binding = [h for h in holds if h.reserved_for not in ("", pod.name) and self._binds(h, pod)]
+        for owner in {hold.reserved_for for hold in binding if hold.node == node_name}:
+            held = defaultdict(list)
+            for hold in binding:
+                if hold.reserved_for == owner and hold.node in model.nodes:
+                    held[hold.node].append(Seat(hold.node, hold.cpu, hold.gpus, "*"))
+            if fits(model, pod, model.nodes[node_name], self._seats() + held[node_name]):
+                continue
+            start = max(self._free_at(name, seats) for name, seats in held.items())
+            # Volumes and other holds can make a job wait for more pods than its size does.
+            is_plain = not any(each.storage for each in model.jobs.values()) and all(
+                hold.reserved_for == owner for hold in holds if hold.node in held
+            )
+            if not job.limit or (is_plain and model.now + job.limit + job.grace > start):
+                raise CheckError(DELAY, f"{pod.name} takes the room of {owner}")
 
     def no_pod_lost(self, queued):
         for pod in self._pending():
@@ -65,7 +90,7 @@ class Checks:
             if self._evictions[place] > _MOST_EVICTIONS:
                 raise CheckError(LOOP, f"{place} is evicted again and again")
 
-    def eviction_gains(self, preemptor, victims, holds):
+    def eviction_gains(self, preemptor, victims, holds, reclaims=False):
         """Call it once the step's nominations are written. `holds` are from before the step."""
         model, job = self._model, preemptor.job
         group, needed = self._company(preemptor)
@@ -80,9 +105,8 @@ class Checks:
         for victim in victims:
             if all_fit(model, places, self._seats(set(victims) - {victim}) + others):
                 raise CheckError(NEEDLESS_EVICTION, f"{job.name} fits beside {victim.name}")
-        # Only a reclaim can take such victims, and a gang's hold does not keep a reclaim out.
-        if not job.minimum and any(victim.priority >= preemptor.priority for victim in victims):
-            others = self._spoken_for(group, [hold for hold in holds if not hold.gang_name])
+        if reclaims and not job.minimum:  # Only a nominee's room is closed to a reclaim.
+            others = self._spoken_for(group, [hold for hold in holds if not hold.reserved_for])
         if self._has_room(group, needed, self._seats() + others):
             raise CheckError(NEEDLESS_EVICTION, f"{job.name} evicts {names} beside idle room")
         self._owed[preemptor] = victims
@@ -90,7 +114,7 @@ class Checks:
     def room_goes_to(self, pod):
         """A preemptor may lose its room to a higher priority, or to a team's guarantee."""
         for other in list(self._owed):
-            entitled = pod.team in self._model.quotas and pod.team != other.team
+            entitled = self._model.has_guarantee(pod.team) and pod.team != other.team
             # A gang's room is only as safe as that of its lowest member.
             outranks = pod.priority > min(each.priority for each in other.job.members) or entitled
             if pod.job is not other.job and outranks:
@@ -132,13 +156,15 @@ class Checks:
             ):
                 raise CheckError(IDLE_NOMINATION, f"{pod.name} waits in vain for {pod.nominated}")
         nominees = {(pod.name, pod.nominated) for pod in self._pending() if pod.nominated}
-        held = {(hold.pod_name, hold.node) for hold in holds if not hold.gang_name}
+        held = {(hold.pod_name, hold.node) for hold in holds if not hold.reserved_for}
         if held != nominees:
             raise CheckError(IDLE_NOMINATION, f"holds and status differ on {held ^ nominees}")
         short = {pod.job.name for pod in self._pending() if self._missing(pod.job) > 0}
         for hold in holds:
-            if hold.gang_name and hold.gang_name not in short:
-                raise CheckError(IDLE_NOMINATION, f"{hold.gang_name} needs no hold on {hold.node}")
+            if hold.reserved_for not in {"", *short, *(pod.name for pod in self._pending())}:
+                raise CheckError(
+                    IDLE_NOMINATION, f"{hold.reserved_for} needs no hold on {hold.node}"
+                )
 
     def nothing_waits_that_fits(self):
         holds, judged = self._run.holds(), set()
@@ -196,7 +222,25 @@ class Checks:
 
     def _missing(self, job):
         succeeded = sum(pod.phase == "Succeeded" for pod in self._model.pods_of(job.name))
-        return job.minimum - len(self._placed(job)) - succeeded
+        missing = job.minimum - len(self._placed(job)) - succeeded
+        return max(missing, 1) if self._lacks_leader(job) else missing
+
+    def _lacks_leader(self, job):
+        done = [pod for pod in self._model.pods_of(job.name) if pod.phase == "Succeeded"]
+        return job.has_leader and not any(pod.is_leader for pod in (*done, *self._placed(job)))
+
+    def _free_at(self, node_name, held):
+        def end_of(pod):
+            if self._is_terminating(pod):
+                return (pod.deleted or self._model.now) + pod.job.grace
+            return (pod.started or self._model.now) + (pod.job.limit or math.inf) + pod.job.grace
+
+        pods = [pod for pod in self._model.pods.values() if self._node_of(pod) == node_name]
+        return free_at(self._model.nodes[node_name], pods, held, end_of)
+
+    def _binds(self, hold, pod):
+        """A priority counts only within a Queue."""
+        return hold.priority >= pod.priority or bool(pod.queue and hold.team != pod.team)
 
     def _company(self, pod):
         """The pods that are scheduled with this one, and how many of them must find a node."""
@@ -211,14 +255,14 @@ class Checks:
     def _spoken_for(self, group, holds):
         """The held room that may be closed to the group."""
         model, job = self._model, group[0].job
-        seats, lowest = [], min(pod.priority for pod in group)
+        seats, lowest = [], min(group, key=lambda pod: pod.priority)
         for hold in holds:
-            if hold.gang_name:
-                own = hold.gang_name == job.name and self._missing(job) > 0
-                if hold.priority >= lowest and not own:
+            if hold.reserved_for:
+                own = hold.reserved_for == (job.name if self._missing(job) > 0 else lowest.name)
+                if self._binds(hold, lowest) and not own:
                     seats.append(Seat(hold.node, hold.cpu, hold.gpus, hold.team))
             # A guarantee keeps its room against every priority.
-            elif hold.priority >= lowest or hold.team in model.quotas:
+            elif self._binds(hold, lowest) or model.has_guarantee(hold.team):
                 nominee = model.pods.get(hold.pod_name)
                 if nominee and nominee not in group:
                     seats.append(seat(nominee, hold.node))
@@ -237,15 +281,20 @@ class Checks:
         ]
 
     def _has_room(self, group, needed, seats):
-        domains = self._domains(group[0].job)
-        return any(surely_fit(self._model, group, needed, nodes, seats) for nodes in domains)
+        job, leader = group[0].job, None
+        if self._lacks_leader(job) and not (leader := next(filter(_is_leader, group), None)):
+            return False
+        domains = self._domains(job)
+        return any(surely_fit(self._model, group, needed, n, seats, leader) for n in domains)
 
     def _may_inherit_guarantee(self, pod):
         """Such a pod can be allowed two guaranteed teammates as victims, and refused one."""
-        quota = self._model.quotas.get(pod.team)
-        team = [each for each in self._model.pods.values() if each.stays and each.team == pod.team]
-        within_min = quota and any(total(team, r) <= least for r, least in quota.min.items())
-        return within_min and sum(each.priority < pod.priority for each in team) > 1
+        for limits in self._model.limits_on(pod.team):
+            team = [p for p in self._model.pods.values() if p.stays and p.team in limits.teams]
+            within_min = any(total(team, r) <= least for r, least in limits.min.items())
+            if within_min and sum(each.priority < pod.priority for each in team) > 1:
+                return True
+        return False
 
     def _can_preempt(self, pod, spoken_for):
         """Only by victims that nothing protects. The engine's own retry has to judge the rest."""
@@ -254,7 +303,8 @@ class Checks:
             each
             for each in model.pods.values()
             if each.stays and each.priority < pod.priority and each.job is not pod.job
-            if each.team not in model.quotas and not each.job.budgeted
+            if not (model.has_guarantee(each.team) or each.job.budgeted)
+            if each.team == pod.team or not pod.queue
         ]
         seats = self._seats(unprotected) + spoken_for
         nodes = (node for nodes in self._domains(pod.job) for node in nodes)

@@ -53,7 +53,8 @@ def _simpler(event):
     if event[0] == "submit":
         job = event[1]
         for field, default in Job._field_defaults.items():
-            if getattr(job, field) != default and not (field == "minimum" and _is_tied(job)):
+            is_needed = {"minimum": _is_tied(job), "pod_group": job.has_leader}.get(field)
+            if getattr(job, field) != default and not is_needed:
                 yield [("submit", job._replace(**{field: default}))]
         for slot in range(len(job.members)) if len(job.members) > 1 else ():
             members = job.members[:slot] + job.members[slot + 1 :]

@@ -30,6 +30,12 @@ class Job(NamedTuple):
     """Whether its pods stay in Terminating until they are deleted by force."""
     remade: str = "when gone"
     """A lost pod is made again `at once`, `when gone`, `with the rest` of the job, or `never`."""
+    limit: int = 0
+    """The activeDeadlineSeconds of its pods, which run for just that long."""
+    evictable: bool = False
+    """Whether it has opted in to being evicted as backfill."""
+    has_leader: bool = False
+    """Whether its minimum must include its last member. It then has Volcano's PodGroup."""
 
     def __repr__(self):
         given = list(self._asdict().items())[3:]
@@ -48,7 +54,37 @@ class History(NamedTuple):
 
 def generate(seed):
     author = _Author(Random(seed))
-    return History(list(author.events()), seed, author.dice.random() < 0.3, seed % 3 == 0)
+    events = _with_backfill(Random(-seed), author.events())
+    if seed % 5 < 2:
+        events = _with_queues(Random(f"queues {seed}"), author.teams, events)
+    return History(list(events), seed, author.dice.random() < 0.3, seed % 3 == 0)
+
+
+def _with_backfill(dice, events):
+    limited, evictable = dice.choice([0, 0, 0.5, 0.9]), dice.choice([0, 0, 0.4])
+    for event in events:
+        if event[0] == "submit":
+            job = event[1]._replace(
+                limit=dice.choice([200, 700, 2500]) if dice.random() < limited else 0,
+                evictable=dice.random() < evictable,
+                has_leader=event[1].pod_group and dice.random() < 0.5,
+            )
+            event = ("submit", job)
+        yield event
+
+
+def _with_queues(dice, teams, events):
+    """Some teams have a Queue in place of an ElasticQuota, and some of those share a parent."""
+    queued = teams[: dice.choice([2, 3, 3])]
+    children = queued[: dice.choice([0, 0, 1, 2, 2])]
+    if children:
+        least, most = dice.choice([{}, {"cpu": 4}, {"cpu": 8}]), dice.choice([{}, {}, {"cpu": 8}])
+        yield ("set_parent", children, least, most)
+    for team in queued:
+        yield ("set_queue", team, {}, {}, dice.choice([1, 1, 3]))
+    for event in events:
+        is_queue = event[0] == "set_quota" and event[1] in queued
+        yield ("set_queue", *event[1:]) if is_queue else event
 
 
 class _Author:

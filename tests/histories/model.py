@@ -4,7 +4,17 @@ import heapq
 from collections import Counter, defaultdict
 from itertools import count
 
-from tests.histories.objects import Budget, Claim, Node, Pod, PodGroup, Quota, StorageClass, Volume
+from tests.histories.objects import (
+    Budget,
+    Claim,
+    Node,
+    Pod,
+    PodGroup,
+    Queue,
+    Quota,
+    StorageClass,
+    Volume,
+)
 from tests.support.storage import DRIVER, NO_PROVISIONER, SELECTED_NODE
 
 START = 1_800_000_000.0
@@ -20,13 +30,14 @@ class Model:
         self.changed_at = START
         self.log = []
         self.watcher = lambda manifest, exists: None
-        self.on_refusal = lambda: None
+        self.on_surprise = lambda: None
         self.jobs = {}
         self._dice = dice
         self._objects = defaultdict(dict)
         self.nodes, self.pods = self._objects[Node], self._objects[Pod]
         self.claims, self.volumes = self._objects[Claim], self._objects[Volume]
         self.quotas, self.budgets = self._objects[Quota], self._objects[Budget]
+        self.queues = self._objects[Queue]
         self._agenda, self._serial = [], count()
         self._refusals, self._made = Counter(), Counter()
         self._put(StorageClass("disks", DRIVER))
@@ -37,6 +48,13 @@ class Model:
 
     def pods_of(self, job_name):
         return [pod for pod in self.pods.values() if pod.job.name == job_name]
+
+    def limits_on(self, team):
+        """The ElasticQuotas and Queues that count the team's pods."""
+        return [q for q in (*self.quotas.values(), *self.queues.values()) if team in q.teams]
+
+    def has_guarantee(self, team):
+        return team in self.quotas or any(each.min for each in self.limits_on(team))
 
     def note(self, text):
         self.log.append(f"{self.now - START:8.2f}  {text}")
@@ -72,6 +90,13 @@ class Model:
 
     def set_quota(self, team, least, most):
         self._put(Quota(team, least, most))
+
+    def set_parent(self, teams, least, most):
+        self._put(Queue("parent", least, most, teams))
+
+    def set_queue(self, team, least, most, weight=1):
+        parent = "parent" if any(q.name == "parent" for q in self.limits_on(team)) else "root"
+        self._put(Queue(team, least, most, (team,), weight, parent))
 
     def set_budget(self, team, min_available):
         self._put(Budget(team, min_available))
@@ -178,7 +203,7 @@ class Model:
             return False
         self._refusals[what] -= 1
         self.note(f"  the {what} of {name} fails")
-        self.on_refusal()
+        self.on_surprise()
         return True
 
     def _delete(self, pod):
@@ -205,7 +230,8 @@ class Model:
         place = f"{job.name}-{slot}"
         name = f"{place}.{self._made[place]}" if self._made[place] else place
         self._made[place] += 1
-        self._put(Pod(name, job, slot, self.claims.get(place), self.now))
+        queue = job.team if job.team in self.queues else ""
+        self._put(Pod(name, job, slot, self.claims.get(place), self.now, queue=queue))
 
     def _reconcile(self, job):
         pods = self.pods_of(job.name)
@@ -234,6 +260,14 @@ class Model:
     def _start(self, pod):
         if pod.name in self.pods and pod.stays:
             self._put(pod, phase="Running", started=self.now)
+            if pod.job.limit:
+                self.after(pod.job.limit, self._reach_limit, pod)
+
+    def _reach_limit(self, pod):
+        if pod.name in self.pods and pod.stays:
+            self.note(f"  {pod.name} reaches its limit")
+            self.on_surprise()
+            self._put(pod, phase="Succeeded")
 
     def _collect_orphans(self, node_name):
         for pod in [pod for pod in self.pods.values() if pod.occupies and pod.node == node_name]:

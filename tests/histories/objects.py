@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+from berth.model import volcano
 from berth.model.groups import GROUP_LABEL, MIN_MEMBER, TOPOLOGY_KEY
 from tests.histories.generator import Job
 from tests.support import storage
 from tests.support.gangs import pod_group
 from tests.support.manifests import manifest, node, pod, timestamp
+from tests.support.queues import queue, volcano_group
 from tests.support.quotas import GPU, quota
 
 _BUDGETED = {"budgeted": "yes"}
@@ -85,6 +87,7 @@ class Pod:
     reason: str = ""
     message: str = ""
     disruption: str = ""
+    queue: str = ""
 
     def __post_init__(self):
         self.team = self.job.team
@@ -98,9 +101,20 @@ class Pod:
     def stays(self):
         return self.occupies and self.deleted is None
 
+    @property
+    def is_leader(self):
+        return self.job.has_leader and self.slot == len(self.job.members) - 1
+
     def manifest(self):
         job, labels, annotations = self.job, dict(_BUDGETED) if self.job.budgeted else {}, {}
-        if job.minimum:
+        if self.queue:
+            annotations[volcano.QUEUE_NAME] = self.queue
+        if job.evictable:
+            annotations[volcano.PREEMPTABLE] = "true"
+        if job.has_leader:
+            annotations[volcano.GROUP_NAME] = job.name
+            annotations[volcano.ROLE] = "leader" if self.is_leader else "worker"
+        elif job.minimum:
             labels[GROUP_LABEL] = job.name
         if job.minimum and not job.pod_group:
             annotations[MIN_MEMBER] = str(job.minimum)
@@ -116,6 +130,7 @@ class Pod:
             priority=self.priority,
             preemptionPolicy="PreemptLowerPriority" if job.may_preempt else "Never",
             terminationGracePeriodSeconds=job.grace,
+            activeDeadlineSeconds=job.limit or None,
             nodeName=self.node,
         )
         if self.claim:
@@ -148,6 +163,8 @@ class PodGroup:
 
     def manifest(self):
         made = pod_group(self.name, minMember=self.job.minimum)
+        if self.job.has_leader:
+            made = volcano_group(self.name, minMember=self.job.minimum, minTaskMember={"leader": 1})
         made["metadata"].update(namespace=self.job.team, creationTimestamp=timestamp(self.created))
         return made
 
@@ -159,8 +176,27 @@ class Quota:
     min: dict
     max: dict
 
+    @property
+    def teams(self):
+        return (self.name,)
+
     def manifest(self):
         return quota(self.name, _named(self.min), _named(self.max))
+
+
+@dataclass(eq=False)
+class Queue:
+    name: str
+    min: dict
+    max: dict
+    teams: tuple
+    """Those whose pods it counts: the team of its name, or else its children."""
+    weight: int = 1
+    parent: str = "root"
+
+    def manifest(self):
+        limits = {"deserved": _named(self.min), "capability": _named(self.max)}
+        return queue(self.name, parent=self.parent, weight=self.weight, **limits)
 
 
 @dataclass(eq=False)

@@ -1,5 +1,6 @@
 """What fits where, worked out from the model's objects with none of Berth's code."""
 
+import math
 from typing import NamedTuple
 
 RESOURCES = ("cpu", "gpus")
@@ -25,12 +26,15 @@ def total(seats, resource):
 
 def fits(model, pod, node, seats):
     here = [pod, *(each for each in seats if each.node == node.name)]
-    team = [pod, *(each for each in seats if each.team == pod.team)]
-    most = model.quotas[pod.team].max if pod.team in model.quotas else {}
     return (
         not node.cordoned
         and all(total(here, r) <= getattr(node, r) for r in RESOURCES if getattr(pod, r))
-        and all(total(team, r) <= most[r] for r in most if getattr(pod, r))
+        and all(
+            total([pod, *(each for each in seats if each.team in limits.teams)], resource) <= most
+            for limits in model.limits_on(pod.team)
+            for resource, most in limits.max.items()
+            if getattr(pod, resource)
+        )
         and (pod.claim is None or _gets_volume(model, pod.claim, node, here))
     )
 
@@ -45,7 +49,16 @@ def all_fit(model, places, seats):
     return True
 
 
-def surely_fit(model, pods, needed, nodes, seats):
+def free_at(node, pods, held, end_of):
+    """When enough of the node's pods will have ended for the held seats to be free."""
+    for time in sorted({0, *map(end_of, pods)}):
+        seats = [*held, *(pod for pod in pods if end_of(pod) > time)]
+        if all(total(seats, r) <= getattr(node, r) for r in RESOURCES if total(held, r)):
+            return time
+    return math.inf
+
+
+def surely_fit(model, pods, needed, nodes, seats, leader=None):
     """Whether so many of the pods get a node, in whatever order they come and whichever they take.
 
     The engine's search is not exhaustive, but no search can miss such a fit.
@@ -53,7 +66,7 @@ def surely_fit(model, pods, needed, nodes, seats):
     known = {}
 
     def from_here(placed):
-        if len(placed) >= needed:
+        if len(placed) >= needed and leader in (None, *dict(placed)):
             return True
         if placed not in known:
             taken = seats + [seat(pod, node.name) for pod, node in placed]

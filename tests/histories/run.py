@@ -25,7 +25,7 @@ class Run:
         self._dice = Random(history.seed)
         self.model = Model(self._dice)
         self.checks = Checks(self)
-        self.model.watcher, self.model.on_refusal = self._deliver, self.checks.disturbed
+        self.model.watcher, self.model.on_surprise = self._deliver, self.checks.disturbed
         self.restart()
 
     def play(self):
@@ -139,6 +139,7 @@ class Run:
                     model.set_status(pod.name, nominated="")
                 case Bind(pod=pod, node_name=node):
                     model.note(f"  Bind {pod.name} to {node}")
+                    self.checks.backfill_delays_nobody(model.pods[pod.name], node, self.holds())
                     self.binding[pod.name], self._orders[pod.name] = node, order
                     self.checks.room_goes_to(model.pods[pod.name])
                     self._later(self._prepare, order)
@@ -155,7 +156,9 @@ class Run:
             victims = [model.pods[each.name] for _, order in batch for each in order.victims]
             self.checks.no_eviction_loop(victims)
             if preemptor := batch[0][0]:
-                self.checks.eviction_gains(preemptor, victims, holds)
+                causes = [cause for _, order in batch for cause in order.causes]
+                reclaims = any(cause.startswith("Reclaimed") for cause in causes)
+                self.checks.eviction_gains(preemptor, victims, holds, reclaims)
             self.evicting.update(victim.name for victim in victims)
 
     def _prepare(self, order):

@@ -33,7 +33,7 @@ class PodReservations:
         """Put in line a pod that fits nowhere. None unless it is its turn. It can pause."""
         if (job := self._enter(entry)) is None:
             return Room()
-        return self._plan(entry, job) if self._reservations.has_turn(job.key) else None
+        return self._plan(entry, job) if self._reservations.take_turn(job.key) else None
 
     def reserve(self, entry: QueuedPod, room: Room) -> None:
         """An empty room takes the pod out of the line."""

@@ -63,16 +63,20 @@ class Reservations:
         if (job := self._jobs.get(key)) and (job.membership, job.arrival) != (queue, arrival):
             self.drop(key)
 
-    def has_turn(self, key: str) -> bool:
+    def take_turn(self, key: str) -> bool:
+        """Whether it is the job's turn. If so, its attempt must end in `reserve` or `drop`."""
         self._admit_starving()
         line = self._line_of(key)
-        return line is not None and line.first(self._state.clock()) is self._jobs[key]
+        if line is None or line.first(self._state.clock()) is not self._jobs[key]:
+            return False
+        line.woken = self._jobs[key]
+        return True
 
     def reserve(self, key: str, room: Room) -> bool:
         """Returns whether to hold the room. The turn may have passed during the search for it."""
         if not room.pods:
             self.drop(key)
-        if not self.has_turn(key) or (line := self._line_of(key)) is None:
+        if not self.take_turn(key) or (line := self._line_of(key)) is None:
             return False
         job, previous = self._jobs[key], line.holder
         if previous is not job:

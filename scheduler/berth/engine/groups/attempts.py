@@ -301,7 +301,7 @@ class GangAttempts:
         name, starves_at = gang.group.name, self._starves_at(gang, entries)
         callbacks = partial(self._review, gang), partial(self._revoke, gang)
         self._reservations.enter(WaitingJob(name, gang.queue, gang.arrival, starves_at, *callbacks))
-        return self._reservations.has_turn(name)
+        return self._reservations.take_turn(name)
 
     def _to_hold(
         self, gang: Gang, entries: list[QueuedPod], planner: GangPlanner, decision: GangDecision

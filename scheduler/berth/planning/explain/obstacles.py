@@ -50,7 +50,8 @@ class NodeObstacles:
         self._call = partial(profile.call, "explain")
         self._spec = spec
         by_title: dict[str, KnownObstacle] = {}
-        for plugin, rejection in _merged(diagnosis):
+        # A rejection has no nodes left if holds have been blamed for them all.
+        for plugin, rejection in (each for each in _merged(diagnosis) if each[1].nodes.any()):
             for obstacle, positions in self._explained(plugin, pod, rejection):
                 new = KnownObstacle(plugin, rejection.reason, obstacle.title, obstacle.note)
                 known = by_title.setdefault(obstacle.title, new)

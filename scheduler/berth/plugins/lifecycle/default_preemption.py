@@ -63,6 +63,8 @@ class DefaultPreemption(Plugin):
     def wakes(self, change: Change) -> Wakes:
         if change.kind is DISRUPTION_BUDGETS and self.args.never_break_disruption_budgets:
             return lambda pod: pod.may_preempt
+        if change.alters_pod("priority"):  # A gang's can change.
+            return lambda pod: pod.may_preempt and pod.priority > change.new.priority
         return False
 
     def likeness(self, pod: Pod) -> Hashable:

@@ -40,7 +40,7 @@ class QueueCapacity(TeamLimits):
     """Keep each queue within its capability, and give it what it deserves back from borrowers."""
 
     watches = (*WATCHES, DISRUPTION_BUDGETS)
-    words = ("Queue", "deserved", "capability")
+    words = ("Queue", "deserved share", "capability")
     unpreemptable = Index(lambda pod: ["pods"] if preemptable(pod) is False else None)
 
     def __init__(self, args: Arguments, context: Context) -> None:
@@ -83,6 +83,9 @@ class QueueCapacity(TeamLimits):
         return not (QUEUES in kinds or (VOLCANO_GROUPS in kinds and GROUP_NAME in pod.annotations))
 
     def wakes(self, change: Change) -> Wakes:
+        if change.kind is not PODS and self.teams.regroups(change):
+            self._limited.clear()
+            return True
         if change.kind is VOLCANO_GROUPS:
             old, new = change.old, change.new
             meta = (new or old).metadata
@@ -91,11 +94,7 @@ class QueueCapacity(TeamLimits):
             )
         if change.kind is NODES and self._limited and self.teams.tree.guaranteed:
             return True
-        if change.kind is PODS and change.old and preemptable(change.old) is False:
-            if not change.new or change.new.terminating or preemptable(change.new) is not False:
-                return True
-        elif change.kind is not PODS and self.teams.regroups(change):
-            self._limited.clear()
+        if change.kind is PODS and _is_pinned(change.old) and not _is_pinned(change.new):
             return True
         return super().wakes(change)
 
@@ -176,11 +175,15 @@ class QueueCapacity(TeamLimits):
         return bool(free.sum(where=usable, dtype=np.float64) - idle < asked)
 
 
+def _is_pinned(pod: Pod | None) -> bool:
+    return pod is not None and not pod.terminating and preemptable(pod) is False
+
+
 class _Unpreemptable(VictimRule):
     reason = "node(s) had victims that are marked as not preemptable"
 
     def protected(self, pods: Sequence[Pod]) -> set[str]:
-        return {pod.uid for pod in pods if not pod.terminating and preemptable(pod) is False}
+        return {pod.uid for pod in pods if _is_pinned(pod)}
 
 
 class _QueueGuarantees(Guarantees):

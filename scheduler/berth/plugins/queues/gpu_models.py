@@ -21,7 +21,7 @@ class GpuModels:
         self._of_node: dict[str, dict[str, str]] = {}
 
     def would_change(self, name: str, node: Node | None) -> bool:
-        return _models_of(node) != self._of_node.get(name, {})
+        return models_of(node) != self._of_node.get(name, {})
 
     def set(self, name: str, node: Node | None) -> bool:
         """Returns whether a model has come to the cluster, or left it."""
@@ -30,7 +30,7 @@ class GpuModels:
         }
         for resource, model in self._of_node.pop(name, {}).items():
             self.present[resource] -= Counter([model])
-        if models := _models_of(node):
+        if models := models_of(node):
             self._of_node[name] = models
         for resource, model in models.items():
             self.present[resource][model] += 1
@@ -55,7 +55,7 @@ def nodes_of_model(nodes: Nodes, name: str) -> Mask:
     return first | second
 
 
-def _models_of(node: Node | None) -> dict[str, str]:
+def models_of(node: Node | None) -> dict[str, str]:
     """A device whose node has no such label has the empty model."""
     if node is None:
         return {}

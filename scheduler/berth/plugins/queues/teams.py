@@ -11,7 +11,7 @@ from berth.model import volcano
 from berth.model.kinds import ELASTIC_QUOTAS, NAMESPACES, QUEUES, VOLCANO_GROUPS
 from berth.model.quotas import ElasticQuota, Quota
 from berth.model.volcano import DEFAULT_QUEUE
-from berth.plugins.queues.gpu_models import GpuModels
+from berth.plugins.queues.gpu_models import GpuModels, models_of
 from berth.plugins.queues.settings import QueueSettings, read_queue, read_quotas
 from berth.plugins.queues.tree import Queue, QueueTree, Tally, add_to
 from berth.plugins.quotas.teams import Stage, Teams, stage_of
@@ -139,10 +139,15 @@ class QueueTeams(Teams):
         return known.queue if known else self.queue_for(request)
 
     def regroups(self, change: Change) -> bool:
-        """Whether a change may alter some pod's queue, or what a queue allows."""
+        """Whether a change may alter what a queue allows, or what it is counted to use."""
         old, new = change.old, change.new
         if change.kind is QUEUES:
             return not (old and new) or read_queue(old) != read_queue(new)
+        if change.kind is NODES:
+            return bool(self.settings and old and new) and models_of(old) != models_of(new)
+        if change.kind is VOLCANO_GROUPS and _queue_named_by(old) != _queue_named_by(new):
+            meta = (new or old).metadata
+            return any(each.group == meta.name for each in self._counted.get(meta.namespace, ()))
         if change.kind is ELASTIC_QUOTAS:
             return not (old and new) or old.metadata.annotations != new.metadata.annotations
         return change.kind is NAMESPACES and _queue_of_namespace(old) != _queue_of_namespace(new)
