@@ -306,6 +306,9 @@ class Checks:
             if not (model.has_guarantee(each.team) or each.job.budgeted)
             if each.team == pod.team or not pod.queue
         ]
-        seats = self._seats(unprotected) + spoken_for
         nodes = (node for nodes in self._domains(pod.job) for node in nodes)
-        return pod.job.may_preempt and any(fits(model, pod, node, seats) for node in nodes)
+        return pod.job.may_preempt and any(
+            fits(model, pod, node, self._seats(victims) + spoken_for)
+            for node in nodes
+            for victims in [[each for each in unprotected if each.node == node.name]]
+        )

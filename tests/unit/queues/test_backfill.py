@@ -223,3 +223,10 @@ def test_explain_agrees_on_who_may_backfill():
     cluster = [queue("a"), queue("b"), node("n"), running("a-0", 2, "n", 10**10), *LARGE["pod"]]
     assert explained(queued_pod("b-small", activeDeadlineSeconds=60), *cluster)["node"] == "n"
     assert "held for the waiting pod default/big" in explained(SMALL, *cluster)["message"]
+
+
+def test_a_pod_of_higher_priority_is_no_backfill():
+    harness = started(node("n"), running("a-0", 3, "n"), *LARGE["pod"])
+    assert harness.apply(queued_pod("a-high", annotations=EVICTABLE, priority=1)).binds()
+    harness.delete(queued_pod("a-0")).run(100)
+    assert harness.evicted() == []

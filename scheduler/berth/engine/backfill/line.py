@@ -19,7 +19,7 @@ class WaitingJob:
     """A gang's name or a pod's UID."""
     membership: QueueMembership
     arrival: tuple[float, int, int]
-    starves_at: float
+    seniority: Seniority
     wake: Callable[[], object]
     revoke: Callable[[], object]
     """Releases its holds."""
@@ -28,10 +28,6 @@ class WaitingJob:
     @property
     def queue(self) -> str:
         return self.membership.path[-1] if self.membership.path else ""
-
-    @property
-    def seniority(self) -> Seniority:
-        return Seniority(self.arrival[0], self.starves_at)
 
 
 class Line:

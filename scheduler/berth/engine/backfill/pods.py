@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from berth.engine.backfill.line import WaitingJob
 from berth.engine.backfill.reservations import Reservations, holder_uid
+from berth.engine.backfill.terms import Seniority
 from berth.engine.backfill.waiting_for_room import LASTING_OWNERS, Room, RoomByWaiting
 from berth.engine.cycle import decide
 from berth.engine.groups.decision import Member
@@ -64,8 +65,9 @@ class PodReservations:
         if not (membership := entry.profile.queues.of(pod)).path or pod.unreadable:
             return None
         starves_at = entry.arrival[0] + membership.starvation_wait_seconds
+        seniority = Seniority(pod, entry.arrival[0], starves_at)
         callbacks = partial(self._wake, entry), partial(self._revoke, entry)
-        job = WaitingJob(pod.uid, membership, entry.arrival, starves_at, *callbacks)
+        job = WaitingJob(pod.uid, membership, entry.arrival, seniority, *callbacks)
         self._reservations.enter(job)
         return job
 

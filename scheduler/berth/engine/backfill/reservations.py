@@ -53,9 +53,9 @@ class Reservations:
     def enter(self, job: WaitingJob) -> None:
         """Put in line a job that waits for room, unless it is there already."""
         known = self._jobs.setdefault(job.key, job)
-        known.starves_at = job.starves_at
+        known.seniority = job.seniority
         if known is job:
-            self._not_starving.push(job, job.starves_at)
+            self._not_starving.push(job, job.seniority.starves_at)
             self._admit_starving()  # Or a new leader would admit all its jobs in one step.
 
     def drop_if_moved(self, key: str, queue: QueueMembership, arrival: object) -> None:

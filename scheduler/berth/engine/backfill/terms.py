@@ -13,6 +13,8 @@ AT_ONCE = 0.0
 class Seniority(NamedTuple):
     """Of a job that waits for room."""
 
+    pod: Pod
+    """Its pod of lowest priority."""
     created: float
     starves_at: float
 
@@ -33,8 +35,10 @@ def has_opted_in(profile: Profile, pod: Pod) -> bool:
 def yields_to(profile: Profile, pod: Pod, job: Seniority) -> bool:
     """Whether the pod has agreed to be evicted, and passes a job that was already starving.
 
-    Only a younger pod does, so that its replacement cannot evict the job in turn.
+    Only a younger pod of no higher priority does, or its replacement could evict the job in turn.
     """
     is_passing = (pod.started or math.inf) >= int(job.starves_at)
     is_younger = (pod.created or profile.clock()) >= job.created
-    return is_passing and is_younger and not pod.terminating and has_opted_in(profile, pod)
+    if pod.terminating or not (is_passing and is_younger and has_opted_in(profile, pod)):
+        return False
+    return not profile.queues.outranks(pod, job.pod)

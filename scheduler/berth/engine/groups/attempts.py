@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -296,11 +297,15 @@ class GangAttempts:
     def _starves_at(self, gang: Gang, entries: list[QueuedPod]) -> float:
         return self._complete_since(gang, entries) + gang.spec.starvation_wait_seconds
 
+    def _seniority(self, gang: Gang, entries: list[QueuedPod]) -> Seniority:
+        weakest = min((entry.pod for entry in entries), key=attrgetter("priority"))
+        return Seniority(weakest, gang.arrival[0], self._starves_at(gang, entries))
+
     def _has_turn(self, gang: Gang, entries: list[QueuedPod]) -> bool:
         """Put a starving gang in line for the reservation, and return whether it is first."""
-        name, starves_at = gang.group.name, self._starves_at(gang, entries)
+        name, seniority = gang.group.name, self._seniority(gang, entries)
         callbacks = partial(self._review, gang), partial(self._revoke, gang)
-        self._reservations.enter(WaitingJob(name, gang.queue, gang.arrival, starves_at, *callbacks))
+        self._reservations.enter(WaitingJob(name, gang.queue, gang.arrival, seniority, *callbacks))
         return self._reservations.take_turn(name)
 
     def _to_hold(
@@ -318,7 +323,7 @@ class GangAttempts:
             return None
         with self._state.cluster.trial():
             self._reservations.release_at(gang.queue.priority)
-            return planner.room_to_hold(Seniority(gang.arrival[0], self._starves_at(gang, entries)))
+            return planner.room_to_hold(self._seniority(gang, entries))
 
     def _hold(self, gang: Gang, room: Room | None, decision: GangDecision) -> None:
         """A gang that is part-placed, or that its quota refuses, needs no turn."""
