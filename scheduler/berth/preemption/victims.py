@@ -226,8 +226,11 @@ class _VictimSearch:
             self._groups.by_member.get,
         )
         candidates = list(filter(self._is_candidate, on_node.values()))
+        if not candidates:  # As on most nodes in a reclaim, so the rules are not asked.
+            self.reasons[_NO_VICTIMS] += 1
+            return None
         self._must_go = set[str]()
-        for rejection in self._blockers if candidates else ():
+        for rejection in self._blockers:
             if rejection.blockers and rejection.nodes[position]:
                 blocking = list(filter(rejection.blockers.include, on_node.values()))
                 if not all(map(self._is_candidate, blocking)):
