@@ -7,19 +7,23 @@ import argparse
 import gc
 import time
 from random import Random
+from statistics import median
 
 from msgspec.structs import replace
+from prometheus_client import generate_latest
 
 from benchmarks.stalls import Cluster
 from berth.cli.main import GC_THRESHOLDS
 from berth.model import volcano
+from berth.runtime.health import _Collected
 from tests.support.engine import parsed
 from tests.support.manifests import manifest, node, pod
+from tests.support.metrics import followed
 from tests.support.quotas import GPU
 
 NODES, LEAVES, WAITING = 5000, 1000, 20_000
 DECISIONS, BATCH = 4000, 50
-FREED_SLOTS = 20
+FREED_SLOTS, RECLAIMS, SCRAPES = 20, 10, 10
 TREES = {
     "Flat, weights": (1, False),
     "Flat, deserved and capability": (1, True),
@@ -112,10 +116,11 @@ def pods_that_fit(shapes):
         )
 
 
-def full_cluster(queues):
+def full_cluster(queues, running_teams=LEAVES):
     cluster = Teams(queues, gpus=4)
-    for number in range(2 * NODES):
-        cluster.add("running", number, node_name=f"n{number // 2}", started=cluster.now() - 7200)
+    for slot in range(2 * NODES):
+        number = slot // running_teams * LEAVES + slot % running_teams
+        cluster.add("running", number, node_name=f"n{slot // 2}", started=cluster.now() - 7200)
     cluster.add_waiting()
     gc.collect()
     return cluster
@@ -149,12 +154,49 @@ def when_full(shapes):
             print(f"| {name} | {row} |", flush=True)
 
 
+def reclaims(_):
+    """Only the first few searches, since there would be thousands."""
+    lending = list(tree(1, has_limits=True))
+    promising = [each | {"spec": each["spec"] | {"deserved": {GPU: 48}}} for each in lending]
+    cases = {
+        "Half of the queues have borrowed the other half's GPUs": (lending, LEAVES // 2),
+        "Every queue is short of what it deserves, and none borrows": (promising, LEAVES),
+    }
+    print("| Reclaim | CPU for each search, ms | Longest step, ms |\n|---|---|---|")
+    for name, case in cases.items():
+        cluster = full_cluster(*case)
+        [profile] = cluster.scheduler.profiles.values()
+        while not cluster.attempts:
+            cluster.step()
+        before, searches = len(cluster.steps), profile.remedies_sought
+        while profile.remedies_sought < searches + RECLAIMS:
+            assert cluster.step()
+        steps = cluster.steps[before:]
+        print(f"| {name} | {_ms(sum(steps) / RECLAIMS)} | {_ms(max(steps))} |", flush=True)
+
+
+def scrapes(_):
+    registry = followed(full_cluster(list(tree(3, has_limits=True)))).registry
+    reading, writing = [], []
+    for _ in range(SCRAPES):
+        began = time.thread_time()
+        collected = _Collected(list(registry.collect()))
+        reading.append(time.thread_time() - began)
+        generate_latest(collected)
+        writing.append(time.thread_time() - began - reading[-1])
+    series = sum(len(each.samples) for each in collected.families)
+    print(
+        f"A scrape of {series:,} series takes {_ms(median(reading))} ms on the loop, "
+        f"and {_ms(median(writing))} ms on another thread."
+    )
+
+
 def _ms(seconds):
     return f"{seconds * 1000:,.0f}"
 
 
 def main():
-    parts = {"fit": pods_that_fit, "full": when_full}
+    parts = {"fit": pods_that_fit, "full": when_full, "reclaim": reclaims, "scrape": scrapes}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="Run the trees whose name contains this.")
     parser.add_argument("--part", choices=parts, help="Print only this table.")
