@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
-from operator import attrgetter
 
 from msgspec.structs import replace
 
 from berth.cache.holds import Hold
 from berth.engine.backfill.line import WaitingJob
 from berth.engine.backfill.reservations import Reservations
-from berth.engine.backfill.terms import Seniority
 from berth.engine.backfill.waiting_for_room import Room
 from berth.engine.claims import hold_all
 from berth.engine.groups.decision import (
@@ -24,6 +21,7 @@ from berth.engine.groups.decision import (
 from berth.engine.groups.gang import Gang
 from berth.engine.groups.holds import GangHolds
 from berth.engine.groups.planner import GangPlanner
+from berth.engine.groups.starvation import Starvation
 from berth.engine.groups.stranded import StrandedGangs
 from berth.engine.placements import Placements
 from berth.engine.preemption import Preemptions
@@ -33,7 +31,6 @@ from berth.engine.state import State
 from berth.framework.held_room import close_other_queues_holds
 from berth.framework.plugin import Plugin
 from berth.framework.verdicts import UNSCHEDULABLE, PluginError
-from berth.model.groups import GroupSpec
 from berth.model.pod import Pod, is_same_request
 from berth.preemption.backoff import doubled
 from berth.preemption.budgets import STATUS_LAG_SECONDS
@@ -63,6 +60,7 @@ class GangAttempts:
         self._searches = searches
         self._reservations = reservations
         self._holds = holds
+        self._starvation = Starvation(state, reservations, holds, review)
         self._stranded = stranded
         self._gangs = gangs
         self._review = review
@@ -87,17 +85,17 @@ class GangAttempts:
     def restore_hold(self, gang: Gang) -> None:
         """Work out from the cluster's objects what an earlier leader would be holding for it."""
         entries = list(self.waiting(gang))
-        if self._unready(gang, entries) or not self._is_starving(gang, entries):
+        if self._unready(gang, entries) or not self._starvation.is_starving(gang, entries):
             return
         with self._planner(gang, entries) as planner:
             entries[0].profile.slicer.checkpoint()
-            if gang.group.stranded or self._has_turn(gang, entries):
+            if gang.group.stranded or self._starvation.take_turn(gang, entries):
                 # Every pod waits for this, so the search for victims is left to the gang's turn.
                 decision = planner.quick_plan()
             else:
                 decision = planner.refusal_of_all() or GangDecision(UNSCHEDULABLE)
-            room = self._to_hold(gang, entries, planner, decision)
-        self._hold(gang, room, decision)
+            room = self._starvation.room_to_hold(gang, entries, planner, decision)
+        self._starvation.hold(gang, room, decision)
         if decision.starts:  # Older pods come up in the queue before it does.
             starting = (each.pod for each in entries if each.pod.uid in decision.nodes)
             gang.wanted = [replace(pod, node_name=decision.nodes[pod.uid]) for pod in starting]
@@ -183,7 +181,7 @@ class GangAttempts:
             self._park(gang, entry, (), ready_at - began)
             return
         newly_blocked, gang.unready = gang.blocked_since is None, ""
-        since = gang.blocked_since = self._complete_since(gang, entries)
+        since = gang.blocked_since = self._starvation.complete_since(gang, entries)
         self._note_rooms_taken(gang, entries)
         rivals, gang.tried = self._stranded.rivals(gang, self._gangs), entry
         decision, giving_way = self._decide(gang, search, entries, rivals)
@@ -224,8 +222,8 @@ class GangAttempts:
         """The plan, or None if changes have spoilt it, and the gangs that should give way."""
         state, entry, now = self._state, search.entry, self._state.clock()
         profile, changes, giving_way = entry.profile, state.changes, []
-        starving, spec = self._is_starving(gang, entries), gang.spec
-        timed_out = now >= self._complete_since(gang, entries) + spec.timeout_seconds
+        starving, spec = self._starvation.is_starving(gang, entries), gang.spec
+        timed_out = now >= self._starvation.complete_since(gang, entries) + spec.timeout_seconds
         search.listen_for([each.pod for each in entries])
         points = ("group", "preFilter", "filter", "postFilter")
         search.listeners = list({plugin: 0 for point in points for plugin in profile.at[point]})
@@ -236,7 +234,11 @@ class GangAttempts:
             decision = planner.plan(may_evict=now >= gang.eviction_backoff.until and not backfilled)
             if search.ahead and not decision.starts:
                 self._searches.defer()
-            room = self._to_hold(gang, entries, planner, decision) if starving else Room()
+            room = (
+                self._starvation.room_to_hold(gang, entries, planner, decision)
+                if starving
+                else Room()
+            )
             # While other pods might yet end and make its room, it waits for them for a while.
             if rivals and (timed_out or not (room and room.pods)) and not decision.nodes:
                 giving_way = self._stranded.giving_way(
@@ -249,7 +251,7 @@ class GangAttempts:
                 if (revised := planner.revised(decision, _members(entries))) is None:
                     return None, []
                 decision = revised
-        self._hold(gang, room, decision)
+        self._starvation.hold(gang, room, decision)
         return decision, giving_way
 
     def _backfills(
@@ -285,61 +287,6 @@ class GangAttempts:
         return len(now) != len(search.pods) or not all(
             pod.uid in now and is_same_request(pod, now[pod.uid]) for pod in search.pods
         )
-
-    def _complete_since(self, gang: Gang, entries: list[QueuedPod]) -> float:
-        """When the gang came to have enough pods. It is read from them, to outlast a restart."""
-        created = sorted(entry.pod.created for entry in entries)[: gang.group.missing][-1]
-        return created or gang.blocked_since or self._state.clock()
-
-    def _is_starving(self, gang: Gang, entries: list[QueuedPod]) -> bool:
-        return gang.group.stranded or self._state.clock() >= self._starves_at(gang, entries)
-
-    def _starves_at(self, gang: Gang, entries: list[QueuedPod]) -> float:
-        return self._complete_since(gang, entries) + gang.spec.starvation_wait_seconds
-
-    def _seniority(self, gang: Gang, entries: list[QueuedPod]) -> Seniority:
-        weakest = min((entry.pod for entry in entries), key=attrgetter("priority"))
-        return Seniority(weakest, gang.arrival[0], self._starves_at(gang, entries))
-
-    def _has_turn(self, gang: Gang, entries: list[QueuedPod]) -> bool:
-        """Put a starving gang in line for the reservation, and return whether it is first."""
-        name, seniority = gang.group.name, self._seniority(gang, entries)
-        callbacks = partial(self._review, gang), partial(self._revoke, gang)
-        self._reservations.enter(WaitingJob(name, gang.queue, gang.arrival, seniority, *callbacks))
-        return self._reservations.take_turn(name)
-
-    def _to_hold(
-        self, gang: Gang, entries: list[QueuedPod], planner: GangPlanner, decision: GangDecision
-    ) -> Room | None:
-        """None while another job has the turn for a reservation."""
-        if decision.nodes or not isinstance(gang.group.spec, GroupSpec) or gang.group.missing <= 0:
-            return Room()
-        if decision.is_refused:
-            is_first = gang.group.stranded or self._holds.is_first_for_quota(gang)
-            return Room(planner.quota_to_hold() if is_first else [])
-        if gang.group.stranded:
-            return planner.room_to_hold()
-        if not self._has_turn(gang, entries):
-            return None
-        with self._state.cluster.trial():
-            self._reservations.release_at(gang.queue.priority)
-            return planner.room_to_hold(self._seniority(gang, entries))
-
-    def _hold(self, gang: Gang, room: Room | None, decision: GangDecision) -> None:
-        """A gang that is part-placed, or that its quota refuses, needs no turn."""
-        name = gang.group.name
-        if room is None:  # A holder keeps its room until the next in line has taken over.
-            holder = self._reservations.holder_at(gang.queue.priority)
-            gang.wanted = gang.wanted if holder and holder.key == name else []
-        elif gang.group.stranded or decision.is_refused or not room.pods:
-            gang.wanted = room.pods
-            self._reservations.drop(name, keep_holds=True)
-        else:
-            gang.wanted = room.pods if self._reservations.reserve(name, room) else []
-
-    def _revoke(self, gang: Gang) -> None:
-        gang.wanted = []
-        self._holds.update(gang)
 
     def _note_rooms_taken(self, gang: Gang, entries: list[QueuedPod]) -> None:
         """Pause evictions for longer each time that another scheduler refills the freed room."""

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from berth.engine.groups.departures import Departures
+from berth.engine.groups.priority import GangPriority
 from berth.engine.placements import Placement
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.framework.groups import Group, GroupKey
@@ -45,10 +46,7 @@ class Gang:
     wanted: list[Pod] = field(default_factory=list)
     """Pending members, on the nodes where room is to be held for them."""
 
-    own_priorities: dict[str, tuple[int, bool]] = field(default_factory=dict)
-    """By UID, the priority and `may_preempt` that the gang's own have replaced."""
-    imposed: tuple[int | None, bool] = (None, True)
-    """The priority and `may_preempt` of its latest valid spec."""
+    own_priority: GangPriority = field(default_factory=GangPriority)
 
     departures: Departures = field(init=False)
     broken_by: str = ""

@@ -80,18 +80,11 @@ class Gangs:
         self._file(pod)
         if (gang := self._by_member.get(pod.uid)) is None:
             return pod
-        if isinstance(spec := gang.group.spec, GroupSpec):
-            gang.imposed = (spec.priority, spec.may_preempt)
-        priority, may_preempt = gang.imposed
-        if (priority is not None or not may_preempt) and self._is_ours(gang, pod):
-            gang.own_priorities[pod.uid] = (pod.priority, pod.may_preempt)
-            pod = gang.group.members[pod.uid] = replace(
-                pod,
-                priority=pod.priority if priority is None else priority,
-                may_preempt=pod.may_preempt and may_preempt,
-            )
+        if self._is_ours(gang, pod):
+            pod = gang.group.members[pod.uid] = gang.own_priority.imposed_on(pod)
         gang.priority = max(gang.priority, pod.priority)
-        return pod
+        self._follow_priority(gang, besides=pod.uid)
+        return gang.group.members[pod.uid]
 
     def _file(self, pod: Pod) -> None:
         try:
@@ -118,7 +111,7 @@ class Gangs:
                 gang.group.remove(uid)
             del self._groups.by_member[uid]
             gang.parked.pop(uid, None)
-            gang.own_priorities.pop(uid, None)
+            gang.own_priority.forget(uid)
             gang.placed.discard(uid)
             self._mark(gang)
             if not gang.group.members:
@@ -263,8 +256,8 @@ class Gangs:
         self._marked[gang] = None
 
     def _notice(self, change: Change) -> None:
-        if self._state.cluster.holds and (node_name := self._vacated_beside_hold(change)):
-            # The filters' wake-up tests count a gang's hold as taken, but a nominee may use it.
+        if (node_name := change.vacated_node) and (self._holds.held or self._reservations.holders):
+            # The filters' wake-up tests count a reservation as taken, but a nominee may use it.
             for nominee in self._state.nominees_on(node_name):
                 self._state.queue.wake(nominee, "NominatedNodeChange")
         if change.kind is not PODS and change.kind is not NODES:
@@ -276,19 +269,20 @@ class Gangs:
         elif change.kind is PODS:
             self._notice_pod(change.old, change.new)
 
-    def _vacated_beside_hold(self, change: Change) -> str | None:
-        return change.vacated_node if self._holds.held or self._reservations.holders else None
-
     def _reread_spec(self, gang: Gang) -> None:
         before = gang.group.spec
         gang.group.reread_spec()
-        if (spec := gang.group.spec) != before:
+        if gang.group.spec != before:
             self._mark(gang)
-        if isinstance(spec, GroupSpec) and (spec.priority, spec.may_preempt) != gang.imposed:
+            self._follow_priority(gang)
+
+    def _follow_priority(self, gang: Gang, besides: str = "") -> None:
+        """`besides` is the UID of a member that the engine is in the middle of learning."""
+        if gang.own_priority.follow(gang.group.spec):
             gang.priority = LOWEST_PRIORITY
             for pod in list(gang.group.members.values()):
-                own = gang.own_priorities.pop(pod.uid, (pod.priority, pod.may_preempt))
-                self.set_pod(replace(pod, priority=own[0], may_preempt=own[1]))
+                learn = self.observe if pod.uid == besides else self.set_pod
+                learn(gang.own_priority.lifted_from(pod))
 
     def _notice_pod(self, old: Pod | None, new: Pod | None) -> None:
         pod = cast(Pod, new or old)
