@@ -31,7 +31,7 @@ def wait_for_status(api, kind, name, message="", **wanted):
 
     def matching():
         status = api.get(kind, name).get("status", {})
-        said = " ".join(each["message"] for each in status.get("conditions", ()))
+        said = " ".join(each.get("message", "") for each in status.get("conditions", ()))
         return message in said and all(status.get(k, 0) == v for k, v in wanted.items()) and status
 
     return wait_for(matching, f"{name} to have {wanted} {message}")
