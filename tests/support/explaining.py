@@ -15,11 +15,13 @@ from tests.support.engine import identified
 def explained(target, *others, profile=None, plugins=(), unreadable=()):
     """The JSON for a pod of the cluster. `unreadable` names kinds that may not be listed."""
     settings = settings_from({"profiles": [profile or {}]}, plugins=plugins)
-    kinds = {kind.name: kind for kind in kinds_read(settings)}
-    snapshot = Snapshot(1000.0, unreadable_kinds=[kinds[name] for name in unreadable])
+    kinds = {(kind.api_version, kind.name): kind for kind in kinds_read(settings)}
+    snapshot = Snapshot(
+        1000.0, unreadable_kinds=[k for k in kinds.values() if k.name in unreadable]
+    )
     for each in map(identified, (*others, target)):
         if each["kind"] not in unreadable:
-            kind = kinds[each["kind"]]
+            kind = kinds[each["apiVersion"], each["kind"]]
             snapshot.objects.setdefault(kind, []).append(msgspec.convert(each, kind.wire_type))
     subject = Subject(msgspec.convert(identified(target), PodObject), target["spec"])
     engine = OfflineScheduler(snapshot, settings)

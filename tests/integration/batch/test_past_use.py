@@ -1,5 +1,7 @@
 import json
+import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -45,10 +47,16 @@ def use_the_node(api):
     api.delete("Pod", "probe")
 
 
-def test_past_use_survives_a_restart(api, queues, start_berth):
-    berth = start_berth()
+@pytest.mark.parametrize("crashes", [False, True])
+def test_past_use_survives_a_restart(api, queues, start_berth, crashes):
+    berth = start_berth(*[f"--plugin={Path(__file__).with_name('frequent_saves.py')}"] * crashes)
     use_the_node(api)
-    assert berth.terminate() == 0
+    if crashes:
+        wait_for(lambda: '"early"' in str(api.list("ConfigMap", HOME[1])), "a periodic write")
+        berth.send(signal.SIGKILL)
+        berth.exit_status()
+    else:
+        assert berth.terminate() == 0
     assert stored(api)["averages"]["early"]["cpu"] > 0
     api.delete("Pod", "past")
     contend(api)

@@ -4,11 +4,12 @@ from collections import Counter
 
 import pytest
 
+from berth.model.meta import InputError
 from tests.support.gangs import gang, pod_group
 from tests.support.manifests import created, manifest, node, pod, priority_class, timestamp
 from tests.support.paths import ROOT
 from tests.support.simulation import outcome, simulated
-from tests.support.volcano import group, members, queued
+from tests.support.volcano import group, members, queue, queued
 from tests.support.workloads import workload
 
 GPU = "nvidia.com/gpu"
@@ -48,3 +49,10 @@ def test_a_job_backfills_by_its_deadline(seconds, backfills):
     job = workload("Job", "j", {"activeDeadlineSeconds": seconds}, cpu=1)
     result = outcome(node("a"), old, *created(10, *gang("big", 2, cpu=2)), job)
     assert ("default/j-0" in result.placed) == backfills
+
+
+def test_a_wrong_type_is_refused_and_an_unimplemented_field_holds_the_jobs():
+    with pytest.raises(InputError, match=r"Queue q: spec\.weight: expected `int`"):
+        outcome(queue("q", weight="2"))
+    pending = outcome(node("a"), queue("q", type="x"), queued("p", "q")).pending
+    assert "it sets type" in pending["default/p"]

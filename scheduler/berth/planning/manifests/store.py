@@ -6,10 +6,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from berth.model.kinds import CLAIMS, NODES, PODS
+from berth.model.kinds import CLAIMS, NODES, PODS, QUEUES, VOLCANO_GROUPS
 from berth.model.meta import ApiObject, Kind, ObjectMeta, Wire
+from berth.model.volcano import QueueSpec, VolcanoGroupSpec
 from berth.planning.manifests.draft import Draft
-from berth.planning.manifests.reading import Manifest, ManifestError, decode
+from berth.planning.manifests.reading import Manifest, ManifestError, decode, within
 from berth.planning.manifests.schema import (
     WHOLE_CONTROLLERS,
     Workload,
@@ -22,6 +23,8 @@ ObjectKey = tuple[Kind[Any], str, str]
 """Kind, namespace and name."""
 
 _WRITTEN_TYPES: dict[Kind[Any], type[ApiObject]] = {PODS: WrittenPod, NODES: WrittenNode}
+_SPEC_TYPES: dict[Kind[Any], type[Wire]] = {QUEUES: QueueSpec, VOLCANO_GROUPS: VolcanoGroupSpec}
+"""Of kinds whose spec is kept undecoded, and checked by their definition in a cluster."""
 
 
 class _Generating(Wire, frozen=True):
@@ -122,6 +125,9 @@ def _decoded(kind: Kind[Any], content: dict[str, Any]) -> ApiObject:
         content = content | {"spec": spec | {"selector": {"matchLabels": spec["selector"]}}}
     item = decode(content, _WRITTEN_TYPES.get(kind, kind.wire_type))
     validate(item, content)
+    if kind in _SPEC_TYPES:
+        with within("spec"):
+            decode(spec or {}, _SPEC_TYPES[kind])
     if isinstance(item, WrittenNode) and not item.status.allocatable:
         return replace(item, status=replace(item.status, allocatable=item.status.capacity))
     return item

@@ -1,6 +1,7 @@
 """Writes the status of Volcano's PodGroups and Queues, while this replica leads."""
 
 import asyncio
+import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -18,8 +19,10 @@ from berth.model.kinds import QUEUES, VOLCANO_GROUPS
 from berth.model.meta import Kind
 from berth.plugins.queues.teams import QueueTeams
 from berth.runtime.controllers.custom_status import Status
-from berth.runtime.controllers.volcano_groups import group_report
+from berth.runtime.controllers.volcano_groups import GroupReport, group_report
 from berth.runtime.controllers.volcano_queues import queue_status
+
+log = logging.getLogger(__name__)
 
 _PERIOD_SECONDS = 1.0
 _SLICE_SECONDS = 0.003
@@ -63,7 +66,7 @@ class VolcanoStatus:
         phases: dict[str, Counter[str]] = defaultdict(Counter)
         queues = list(cluster.objects(QUEUES).all())
         for group in list(cluster.objects(VOLCANO_GROUPS).all()):
-            report = group_report(self._scheduler, group)
+            report = self._report(group)
             self._groups.patch(group, report.changes, term)
             queue = teams.tree.queues.get(report.queue) if teams else None
             for name in queue.teams if queue else ():
@@ -73,6 +76,18 @@ class VolcanoStatus:
             if teams and (queue := teams.tree.queues.get(item.metadata.name)):
                 self._queues.patch(item, queue_status(item, queue.used, phases[queue.name]), term)
             yield
+
+    def _report(self, group: CustomObject) -> GroupReport:
+        try:
+            return group_report(self._scheduler, group)
+        except Exception:
+            # Tenants write these objects, and the same one would end every restart.
+            meta = group.metadata
+            topic = {"topic": meta.uid}
+            log.exception(
+                "Internal error on PodGroup %s/%s", meta.namespace, meta.name, extra=topic
+            )
+            return GroupReport("", "Unknown", {})
 
 
 class _Patcher:
