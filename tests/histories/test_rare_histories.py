@@ -153,6 +153,14 @@ RARE = {
         submit("owed", "b", (1,)),
         ("delete_job", "first"),
     ],
+    "a gang's quota is held for an older pod of its team": [
+        ("add_node", "n", 6, 2),
+        ("set_quota", "a", {}, {"cpu": 4}),
+        submit("busy", "a", (1, 2)),
+        submit("older", "a", (2, 1)),
+        SETTLE,
+        submit("g", "a", (2,), minimum=1),
+    ],
     "a gang's own members make a borrower of its guaranteed teammate": [
         ("add_node", "n", 8),
         ("add_node", "m", 4),

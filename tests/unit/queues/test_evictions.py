@@ -6,7 +6,7 @@ from berth.model import volcano
 from berth.model.quotas import MIN_RUNTIME
 from tests.support.engine import Harness
 from tests.support.gangs import gang
-from tests.support.manifests import node, pod, timestamp, with_metadata
+from tests.support.manifests import created, node, pod, timestamp, with_metadata
 from tests.support.queues import queue, queued_pod
 from tests.support.quotas import quota, team_pod
 from tests.support.rules import with_status
@@ -180,3 +180,11 @@ def test_a_file_that_turned_evictions_off_still_evicts_nothing():
     harness = Harness(node("n"), queue("a", deserved=4), queue("b"), *running("b"), profile=profile)
     harness.apply(queued_pod("a-0")).run()
     assert harness.evicted() == []
+
+
+def test_a_pod_behind_its_teams_reservation_does_not_reclaim_its_quota():
+    own = queue("a", deserved=4, capability=4)
+    placed = [queued_pod("b-0", 4, on="n"), queued_pod("b-1", 1, on="m")]
+    harness = Harness(node("n"), node("m", cpu=2), own, queue("b", reclaimable=False), *placed)
+    harness.apply(*created(900, queued_pod("a-big", 4))).run()
+    assert harness.apply(queued_pod("a-small")).binds() == {}

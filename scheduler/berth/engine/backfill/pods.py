@@ -106,7 +106,9 @@ class PodReservations:
     def _displaces(self, change: Change, entry: QueuedPod) -> bool:
         """Whether a pod has arrived that may take the holder's node or its quota."""
         pod, holder = change.new, entry.pod
-        if change.old is not None or pod.priority <= holder.priority:
+        if change.old is not None or (
+            pod.priority <= holder.priority and entry.profile.guard.context.is_ours(pod)
+        ):
             return False
         on_node = pod.node_name == self._state.cluster.holds.node_of(holder_uid(holder))
         return on_node or entry.profile.queues.same_team(pod, holder)

@@ -121,6 +121,9 @@ class Reservations:
         times.append(self._not_starving.first_key() if self._not_starving else None)
         return min((time for time in times if time is not None), default=None)
 
+    def is_holder(self, key: str) -> bool:
+        return key in self._jobs and bool(self._jobs[key].room.pods)
+
     def holder_at(self, priority: int) -> WaitingJob | None:
         return self._lines[priority].holder if priority in self._lines else None
 

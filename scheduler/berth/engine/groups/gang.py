@@ -64,6 +64,10 @@ class Gang:
         return (-self.queue.priority, not self.group.stranded, self.arrival, self.group.key)
 
     @property
+    def any_member(self) -> Pod | None:
+        return next(iter(self.group.members.values()), None)
+
+    @property
     def searcher(self) -> QueuedPod | None:
         """The member that stands for a plan which is still being made."""
         return self.tried if self.tried and self.tried.state == "searching" else None

@@ -36,10 +36,9 @@ class GangHolds:
 
     def open_to(self, gang: Gang, *, nominated: bool) -> None:
         """In a trial, release the holds that do not keep this gang out."""
-        reserved = self._reservations.holder_at(gang.queue.priority)
         for holder, holds in self.held.items():
             # Where there are queues, age alone gives no right to the reservation.
-            is_reserved = gang.queue.path and reserved and reserved.key == holder.group.name
+            is_reserved = gang.queue.path and self._reservations.is_holder(holder.group.name)
             is_behind = holder is gang or (holder.rank > gang.rank and not is_reserved)
             # Once it has evicted, a teammate's hold must not take away the quota that it needs.
             if is_behind or (nominated and are_teammates(holder, gang)):
@@ -49,7 +48,12 @@ class GangHolds:
             self._reservations.release_at(gang.queue.priority)
 
     def is_first_for_quota(self, gang: Gang) -> bool:
-        """Of a team's starving gangs of one priority, only the oldest has room or quota held."""
+        """Of a team's starving jobs of one priority, only the oldest has room or quota held."""
+        job, member = self._reservations.holder_at(gang.queue.priority), gang.any_member
+        if job and member and job.arrival < gang.arrival:
+            pod = job.seniority.pod
+            if pod.priority == gang.priority and self._state.policy.same_team(pod, member):
+                return False
         return not any(
             other.priority == gang.priority
             and not other.group.stranded

@@ -75,8 +75,7 @@ class Starvation:
         """A gang that is part-placed, or that its quota refuses, needs no turn."""
         name = gang.group.name
         if room is None:  # A holder keeps its room until the next in line has taken over.
-            holder = self._reservations.holder_at(gang.queue.priority)
-            gang.wanted = gang.wanted if holder and holder.key == name else []
+            gang.wanted = gang.wanted if self._reservations.is_holder(name) else []
         elif gang.group.stranded or decision.is_refused or not room.pods:
             gang.wanted = room.pods
             self._reservations.drop(name, keep_holds=True)

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
 from operator import attrgetter
 from typing import cast
 
@@ -199,7 +198,7 @@ class Gangs:
         self._update_queue(gang)
 
     def _update_queue(self, gang: Gang) -> None:
-        if member := next(iter(gang.group.members.values()), None):
+        if member := gang.any_member:
             gang.queue = self._state.policy.of(replace(member, priority=gang.priority))
         self._reservations.drop_if_moved(gang.group.name, gang.queue, gang.arrival)
 
@@ -289,8 +288,8 @@ class Gangs:
         for holder, holds in self._holds.held.items():
             # A hold must go if the gang's quota has been taken, or its room will never come.
             outranks = pod.priority > holder.priority or pod.scheduler_name not in self._profiles
-            members = islice(holder.group.members.values(), old is None and outranks)
-            takes_quota = any(self._state.policy.same_team(pod, each) for each in members)
+            member = holder.any_member if old is None and outranks else None
+            takes_quota = member is not None and self._state.policy.same_team(pod, member)
             if takes_quota or (
                 pod.stuck and not {pod.node_name, NO_NODE}.isdisjoint(holds.values())
             ):
@@ -373,6 +372,10 @@ class Gangs:
             affected = [each for each in self._by_key.values() if each.blocked_since is not None]
         else:
             affected = [each for each in self._holds.held if each.rank > gang.rank]
+            # Its holds may be on the nodes, or the quota, that a reserved job was counting on.
+            if gang in self._holds.held and not self._reservations.is_holder(gang.group.name):
+                for job in self._reservations.holders:
+                    job.wake()
         for other in affected:
             if other is not gang:
                 self._wake(other)

@@ -10,6 +10,7 @@ from berth import (
     Arguments,
     Change,
     Context,
+    Counts,
     Index,
     Ints,
     Nodes,
@@ -27,13 +28,22 @@ from berth.model.volcano import GROUP_NAME, preemptable
 from berth.plugins.queues.gpu_models import nodes_of_model
 from berth.plugins.queues.teams import WATCHES, QueueTeams
 from berth.plugins.queues.tree import Queue
-from berth.plugins.quotas.rules import Guarantees
+from berth.plugins.quotas.reclaim import Entitlement
+from berth.plugins.quotas.rules import Borrowers, Guarantees
 from berth.plugins.quotas.team_limits import TeamLimits
-from berth.plugins.quotas.teams import past_max
+from berth.plugins.quotas.teams import guaranteed, past_max
 
 QUEUE_UNAVAILABLE = "QueueUnavailable"
 
 _MOST_LENDER_PRIORITIES = 8
+
+
+def _is_pinned(pod: Pod | None) -> bool:
+    return pod is not None and not pod.terminating and preemptable(pod) is False
+
+
+def _marks(pod: Pod) -> str | None:
+    return "terminating" if pod.terminating else "pinned" if _is_pinned(pod) else None
 
 
 class QueueCapacity(TeamLimits):
@@ -41,13 +51,15 @@ class QueueCapacity(TeamLimits):
 
     watches = (*WATCHES, DISRUPTION_BUDGETS)
     words = ("Queue", "deserved share", "capability")
-    unpreemptable = Index(lambda pod: ["pods"] if preemptable(pod) is False else None)
+    marked = Index(_marks)
 
     def __init__(self, args: Arguments, context: Context) -> None:
         self.teams = context.shared(QueueTeams)
         super().__init__(args, context, self.teams)
         self._limited: set[str] = set()
         """The queues that have had a pod turned away by a limit. Only `wakes` reads it."""
+        self._lacks_lenders = False
+        """Whether a pod has been owed room that no queue had borrowed."""
 
     def pre_filter(self, pod: Pod) -> Refusal | None:
         teams = self.teams
@@ -74,7 +86,7 @@ class QueueCapacity(TeamLimits):
             return None
         if self.teams.quotas:
             return _QueueGuarantees(self.teams, pod)
-        return _Unpreemptable() if self.unpreemptable.total("pods") else None
+        return _Unpreemptable() if self.marked.total("pinned") else None
 
     def evictable_amounts(self, pod: Pod, nodes: Nodes, resource: str) -> Ints | int:
         return nodes.requested_below(resource, SYSTEM_PRIORITY) if self._may_reclaim(pod) else 0
@@ -104,8 +116,14 @@ class QueueCapacity(TeamLimits):
         return self.teams.request_of(pod), tuple(pod.requests.items())
 
     def _protection_may_end(self, other: Pod, *, arrives: bool) -> bool:
-        protecting = self.teams.protecting.intersection(self.teams.of(other))
-        return any(self.teams.quotas[team].min for team in protecting if team in self.teams.quotas)
+        teams = self.teams
+        for team in teams.of(other):
+            matters = team in teams.protecting or (arrives and self._lacks_lenders)
+            if matters and (quota := teams.quotas[team]).min:
+                demand = teams.counted(other).demand
+                if not (arrives and guaranteed(quota, demand, teams.staying(team))):
+                    return True
+        return False
 
     def _gains_from(self, other: Pod) -> Callable[[Pod], bool]:
         teams, theirs = self.teams, self.teams.of(other)
@@ -129,10 +147,33 @@ class QueueCapacity(TeamLimits):
                     break
             else:
                 if deserved:
-                    return super()._may_reclaim(pod)
+                    has_source = self.marked.total("terminating") or self._has_lenders(pod)
+                    return bool(has_source) and super()._may_reclaim(pod)
         return False
 
-    def _lender_priorities(self) -> Sequence[float]:
+    def _borrowers(
+        self, pod: Pod, nodes: Nodes, entitlement: Entitlement, *, terminating: bool = False
+    ) -> VictimRule:
+        if terminating:
+            return _Terminating(self.marked)
+        return Borrowers(self.teams, pod, nodes, entitlement.owed_on)
+
+    def _has_lenders(self, pod: Pod) -> bool:
+        """False only if no queue has borrowed what the pod could be owed."""
+        tree, own = self.teams.tree, self.teams.of(pod)
+        guarantors = [team for team in own if tree.quotas[team].min]
+        # Under two, a sibling that is within the higher one can still owe it to the pod.
+        if len(guarantors) != 1:
+            return bool(guarantors)
+        owed = (r for r in tree.quotas[guarantors[0]].min if pod.amount(without_model(r)))
+        if any(tree.borrowing(resource) - {guarantors[0]} for resource in owed):
+            return True
+        self._lacks_lenders = True
+        return False
+
+    def _lender_priorities(self, pod: Pod) -> Sequence[float]:
+        if not self._has_lenders(pod):
+            return ()
         queues = self.teams.tree.queues.values()
         priorities = sorted({each.settings.priority for each in queues if each.used})
         return [*priorities[:-1][: _MOST_LENDER_PRIORITIES - 1], math.inf]
@@ -175,8 +216,15 @@ class QueueCapacity(TeamLimits):
         return bool(free.sum(where=usable, dtype=np.float64) - idle < asked)
 
 
-def _is_pinned(pod: Pod | None) -> bool:
-    return pod is not None and not pod.terminating and preemptable(pod) is False
+class _Terminating(VictimRule):
+    def __init__(self, marked: Counts[Any]) -> None:
+        self._marked = marked
+
+    def protected(self, pods: Sequence[Pod]) -> set[str]:
+        return set()
+
+    def narrow(self, evictable: Ints, nodes: Nodes, resource: str, below_priority: int) -> Ints:
+        return evictable * (self._marked.count("terminating", nodes) > 0)
 
 
 class _Unpreemptable(VictimRule):

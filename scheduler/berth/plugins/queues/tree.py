@@ -61,12 +61,29 @@ class QueueTree:
         self._models = models
         for queue in self.queues.values():
             self._link(queue)
+        self.with_min = {name for name, quota in self.quotas.items() if quota.min}
+        self._borrowing: dict[str, set[str]] = {}
         self.guaranteed = {r for each in settings.values() for r in each.guarantee}
         for queue in self.queues.values():
             for resource in queue.settings.guarantee:
                 self._update_idle(queue, resource)
 
+    def borrowing(self, resource: str) -> set[str]:
+        """The queues beyond what they deserve, and the leaves that use some and deserve nothing."""
+        if resource not in self._borrowing:
+            self._borrowing[resource] = {
+                name
+                for name, queue in self.queues.items()
+                if queue.counts["staying"].get(resource, 0) > self.quotas[name].min.get(resource, 0)
+                and (
+                    name in self.with_min
+                    or (not queue.children and self.with_min.isdisjoint(queue.teams))
+                )
+            }
+        return self._borrowing[resource]
+
     def count(self, queue: Queue, tally: Tally, sign: int) -> None:
+        self._borrowing = {}
         for (view, key), amount in tally.items():
             change = sign * amount
             totals = [each.counts[view] for each in queue.chain]

@@ -85,7 +85,9 @@ class CapacityScheduling(TeamLimits):
     def _gains_from(self, other: Pod) -> Callable[[Pod], bool]:
         return lambda pod: pod.namespace == other.namespace and pod.namespace in self._quotas
 
-    def _borrowers(self, pod: Pod, nodes: Nodes, entitlement: Entitlement) -> VictimRule:
+    def _borrowers(
+        self, pod: Pod, nodes: Nodes, entitlement: Entitlement, *, terminating: bool = False
+    ) -> VictimRule:
         return _CountedBorrowers(self.teams, pod, nodes, entitlement.owed_on)
 
 

@@ -33,7 +33,6 @@ from berth.model.pod import SYSTEM_PRIORITY
 from berth.model.quantity import format_amount
 from berth.plugins.lifecycle.default_preemption import preemption_limits
 from berth.plugins.quotas.reclaim import Entitlement
-from berth.plugins.quotas.rules import Borrowers
 from berth.plugins.quotas.teams import Teams, guaranteed, past_max, plus
 
 QUOTA_EXCEEDED = "QuotaExceeded"
@@ -65,6 +64,8 @@ class TeamLimits(Plugin, ABC):
 
     def post_filter(self, pod: Pod, diagnosis: Diagnosis) -> Preemption | NoRemedy | None:
         if not (self._teams.quotas and pod.may_preempt):
+            return None
+        if diagnosis.refusal is not None and diagnosis.refusal.final:
             return None
         if not (entitlement := Entitlement(self._teams, pod)):
             over = "" if diagnosis.refusal else entitlement.overdraft(self.words[1])
@@ -107,10 +108,13 @@ class TeamLimits(Plugin, ABC):
     def _gains_from(self, other: Pod) -> Callable[[Pod], bool]:
         """A test for the waiting pods whose refusal may end once this pod has freed its room."""
 
-    def _borrowers(self, pod: Pod, nodes: Nodes, entitlement: Entitlement) -> VictimRule:
-        return Borrowers(self._teams, pod, nodes, entitlement.owed_on)
+    @abstractmethod
+    def _borrowers(
+        self, pod: Pod, nodes: Nodes, entitlement: Entitlement, *, terminating: bool = False
+    ) -> VictimRule:
+        """With `terminating`, for a search that takes only pods that are already leaving."""
 
-    def _lender_priorities(self) -> Sequence[float]:
+    def _lender_priorities(self, pod: Pod) -> Sequence[float]:
         """A reclaim searches up to each in turn."""
         return (math.inf,)
 
@@ -151,18 +155,17 @@ class TeamLimits(Plugin, ABC):
             pod,
             diagnosis,
             below_priority=SYSTEM_PRIORITY,
-            rule=self._borrowers(pod, diagnosis.nodes, entitlement),
             keep_budgets=limits.never_break_disruption_budgets,
             over_holds=True,
         )
         # One large victim can make room for several pods, so what is being freed goes first.
-        found = search(may_evict=lambda victim: victim.terminating, candidates=1)
-        for highest in self._lender_priorities():
+        rule = partial(self._borrowers, pod, diagnosis.nodes, entitlement)
+        found = search(may_evict=lambda v: v.terminating, rule=rule(terminating=True), candidates=1)
+        for highest in self._lender_priorities(pod):
             if isinstance(found, NoRemedy) and not found.keep_nomination:
                 is_borrower = partial(self._is_borrower, entitlement, highest=highest)
-                found = search(
-                    may_evict=is_borrower, candidates=limits.min_candidate_nodes_absolute
-                )
+                enough = limits.min_candidate_nodes_absolute
+                found = search(may_evict=is_borrower, rule=rule(), candidates=enough)
         return found
 
     def _is_borrower(self, entitlement: Entitlement, pod: Pod, highest: float = math.inf) -> bool:
