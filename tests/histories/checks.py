@@ -299,6 +299,9 @@ class Checks:
     def _can_preempt(self, pod, spoken_for):
         """Only by victims that nothing protects. The engine's own retry has to judge the rest."""
         model = self._model
+        limited = {team for each in model.limits_on(pod.team) if each.max for team in each.teams}
+        if any(each.team in limited for each in spoken_for):
+            return False  # What its evictions freed of the quota would go to the waiting job.
         unprotected = [
             each
             for each in model.pods.values()

@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from berth.cache.cluster import ClusterCache
 from berth.cache.index import Counts, Index
 from berth.framework.verdicts import PluginError
 from berth.model.groups import GroupSpec
+from berth.model.meta import Kind
 from berth.model.pod import Pod
 
 if TYPE_CHECKING:
@@ -197,6 +198,9 @@ class Groups:
         """Have the profile's plugins say which pods are in gangs."""
         for plugin in profile.at["group"]:
             self._plugins.setdefault(plugin.name, plugin)
+
+    def reads(self, kind: Kind[Any]) -> bool:
+        return any(kind in plugin.watches for plugin in self._plugins.values())
 
     def membership(self, pod: Pod) -> "tuple[Plugin, Membership] | None":
         """The first plugin's that gives one. Raises PluginError."""

@@ -3,9 +3,10 @@
 import logging
 import math
 from collections.abc import Collection
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from berth.framework.verdicts import PluginError
+from berth.model.meta import Kind
 from berth.model.pod import Pod
 
 if TYPE_CHECKING:
@@ -39,6 +40,9 @@ class QueuePolicy:
     def follow(self, profile: "Profile") -> None:
         # Users' plugins come after the built-in ones, and so replace them.
         self._plugin = self._plugin or next(reversed(profile.at["queuePolicy"]), None)
+
+    def reads(self, kind: Kind[Any]) -> bool:
+        return self._plugin is not None and kind in self._plugin.watches
 
     def membership(self, pod: Pod) -> QueueMembership | None:
         """Raises PluginError."""

@@ -230,3 +230,11 @@ def test_a_pod_of_higher_priority_is_no_backfill():
     assert harness.apply(queued_pod("a-high", annotations=EVICTABLE, priority=1)).binds()
     harness.delete(queued_pod("a-0")).run(100)
     assert harness.evicted() == []
+
+
+def test_backfill_that_has_the_first_turn_goes_by_the_start_as_it_is_now():
+    placed = [running("a-early", 1, "n", 9000), running("a-0", 3, "n", 2000)]
+    harness = started(
+        node("n"), *placed, *LARGE["pod"], queued_pod("b-small", activeDeadlineSeconds=5000)
+    )
+    assert harness.delete(placed[0]).binds(10) == {}

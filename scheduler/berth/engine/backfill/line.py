@@ -24,6 +24,8 @@ class WaitingJob:
     revoke: Callable[[], object]
     """Releases its holds."""
     room: Room = field(default_factory=Room)
+    is_outdated: bool = False
+    """Whether its room may now be free sooner than it says."""
 
     @property
     def queue(self) -> str:

@@ -15,15 +15,17 @@ from berth.engine.queue.heap import Heap
 from berth.engine.state import State
 from berth.framework.profile import Profile
 from berth.framework.queues import QueueMembership, QueuePolicy
+from berth.framework.verdicts import Change
 from berth.model.pod import Pod
 
+_HOLDER_PREFIX = "held/"
 _START_SECONDS = 10
 """Allowed for a pod's binding, since its own limit runs only from then."""
 
 
 def holder_uid(pod: Pod) -> str:
     """For a hold that is no nomination. No real pod has it."""
-    return f"held/{pod.uid}"
+    return _HOLDER_PREFIX + pod.uid
 
 
 class Reservations:
@@ -38,6 +40,7 @@ class Reservations:
         self._not_starving: Heap[WaitingJob] = Heap()
         self._ready: dict[WaitingJob, None] = {}
         """Holders that have just found their room to be free, and so need another attempt."""
+        state.listeners.append(self._notice)
 
     @property
     def holders(self) -> list[WaitingJob]:
@@ -89,8 +92,12 @@ class Reservations:
             self._policy.backfill_to_evict[key] = room.to_evict
             if not old.pods or old.free_at != AT_ONCE or _uids(old) != _uids(room):
                 self._ready[job] = None
-        if old.free_at != room.free_at or _nodes(old) != _nodes(room):
+        was_outdated, job.is_outdated, moved = job.is_outdated, False, _nodes(old) != _nodes(room)
+        if was_outdated or moved or old.free_at != room.free_at:
             self._wake_backfill(job)
+        for other in self.holders if moved else ():
+            if other.membership.priority < job.membership.priority:
+                other.wake()
         return True
 
     def drop(self, key: str, *, keep_holds: bool = False) -> None:
@@ -144,7 +151,8 @@ class Reservations:
                 cluster.hold(hold.pod, NO_NODE, hold.reason, hold.owner)
 
     def _admits(self, job: WaitingJob, profile: Profile, pods: Sequence[Pod]) -> bool:
-        free_at, table = job.room.free_at, self._state.cluster.table
+        free_at = math.inf if job.is_outdated else job.room.free_at
+        table = self._state.cluster.table
         if not all(
             (free_at < math.inf and latest_end(profile, pod) + _START_SECONDS <= free_at)
             or yields_to(profile, pod, job.seniority)
@@ -157,6 +165,15 @@ class Reservations:
             np.all([nodes.free(r) >= n for r, n in profile.needs(pod).items()], axis=0).any()
             for pod in {pod.footprint: pod for pod in pods}.values()
         )
+
+    def _notice(self, change: Change) -> None:
+        """Backfill can have its turn before the holder has worked out its new start."""
+        frees = change.vacated_node or change.alters_pod("terminating")
+        if self._lines and frees and not change.old.uid.startswith(_HOLDER_PREFIX):
+            for job in self.holders:
+                if change.old.node_name in _nodes(job.room) and job.room.free_at < math.inf:
+                    job.is_outdated = True
+                    job.wake()
 
     def _wake_backfill(self, job: WaitingJob) -> None:
         for profile in self._profiles.values():

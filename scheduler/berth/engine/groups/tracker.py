@@ -261,8 +261,10 @@ class Gangs:
                 self._state.queue.wake(nominee, "NominatedNodeChange")
         if change.kind is not PODS and change.kind is not NODES:
             meta = (change.new or change.old).metadata
-            named = filter(None, [self._by_key.get((meta.namespace, meta.name))])
-            for gang in list(named if change.kind.namespaced else self._by_key.values()):
+            affected = [gang] if (gang := self._by_key.get((meta.namespace, meta.name))) else []
+            if not change.kind.namespaced and self._groups.reads(change.kind):
+                affected = list(self._by_key.values())
+            for gang in affected:
                 if change.kind in gang.group.plugin.watches:
                     self._reread_spec(gang)
         elif change.kind is PODS:

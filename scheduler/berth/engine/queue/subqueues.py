@@ -12,7 +12,7 @@ from berth.framework.context import Clock
 from berth.framework.plugin import Plugin, Wakes
 from berth.framework.queues import QueuePolicy
 from berth.framework.verdicts import Change
-from berth.model.kinds import PODS
+from berth.model.kinds import NODES, PODS
 
 _SWEEPS_PER_TURN = 16
 _SCREENED_PER_TURN = 256
@@ -147,7 +147,8 @@ class Subqueues:
 
     def notify(self, change: Change) -> None:
         if change.kind is not PODS:
-            self._ranks_expire = min(self._ranks_expire, self._ranks_stand_until)
+            if change.kind is NODES or self._policy.reads(change.kind):
+                self._ranks_expire = min(self._ranks_expire, self._ranks_stand_until)
         elif path := self._policy.of(change.new or change.old).path:
             self._policy.use_changed(path)
             self._turns.outdate(path)

@@ -1,8 +1,10 @@
 from collections.abc import Collection
 from functools import cache, cached_property, partial
+from typing import Any
 
 from berth import Arguments, Context, Plugin, Pod, QueueMembership
 from berth.model.durations import parse_duration
+from berth.model.meta import Kind
 from berth.model.pod import SYSTEM_PRIORITY
 from berth.model.volcano import DEFAULT_QUEUE
 from berth.plugins.podgroups.coscheduling import Coscheduling
@@ -84,6 +86,10 @@ class QueueFairShare(Plugin):
         loads = {name: max(map(load, chain), default=0.0) for name, chain in chains}
         most = _FLOOD_RATIO * max(min(loads.values(), default=0.0), 1.0)
         return [name for name in names if loads.get(name, 0.0) <= most]
+
+    def explain_without(self, pod: Pod, kinds: Collection[Kind[Any]]) -> bool:
+        """The order of turns bears on no verdict."""
+        return True
 
     def record_all(self) -> None:
         """Bring `history` up to date, and drop the queues that are gone. Not for use in a trial."""
