@@ -231,6 +231,8 @@ class Checks:
 
     def _free_at(self, node_name, held):
         def end_of(pod):
+            if self._is_stuck(pod):
+                return math.inf
             if self._is_terminating(pod):
                 return (pod.deleted or self._model.now) + pod.job.grace
             return (pod.started or self._model.now) + (pod.job.limit or math.inf) + pod.job.grace

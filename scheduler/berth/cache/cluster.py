@@ -197,6 +197,18 @@ class ClusterCache:
         hold = Hold(replace(pod, node_name=node_name), reason, owner or pod.key)
         self._change(self._set_hold, pod.uid, hold)
 
+    def amend_hold(self, uid: str, **changes: Any) -> None:
+        """In a trial, change a hold's pod. A hold that goes during a pause does not come back."""
+        saved: list[Hold] = []
+
+        def amend() -> None:
+            if hold := self.holds.by_uid.get(uid):
+                saved.append(hold)
+                self._set_hold(uid, hold._replace(pod=replace(hold.pod, **changes)))
+
+        amend()
+        self.on_undo(lambda: saved and self._set_hold(uid, saved.pop()), amend)
+
     def release(self, uid: str) -> Pod | None:
         old = self._change(self._set_hold, uid, None) if uid in self.holds.by_uid else None
         return old.pod if old else None

@@ -100,6 +100,8 @@ class PodAttempts:
             claims = [claim for claim in claims if claim.pod.node_name != held]
         if cluster.holds:
             cluster.release(holder_uid(pod))
+            self._reservations.release_outranked(pod)
+            close_other_queues_holds(entry.profile, pod)
         directed, profile = self._replacement.direct(pod), entry.profile
         if claims:
             hold_quota(cluster, claims, pod.namespace)
@@ -114,7 +116,6 @@ class PodAttempts:
         return pod, decision
 
     def _choose(self, profile: Profile, pod: Pod, claims: list[Hold]) -> Decision:
-        """Holds that few pods are affected by are placed only if they might be in the way."""
         cluster = self._cluster
         decision = decide(profile, pod, self._random)
         if decision.node_name in (claimed := {claim.pod.node_name for claim in claims}):
@@ -125,11 +126,6 @@ class PodAttempts:
             if decision.node_name is None:
                 hold_all(cluster, claims)
                 decision = decide(profile, pod, self._random)
-        is_clear = not cluster.holds or (
-            decision.node_name and not cluster.holds_on(decision.node_name)
-        )
-        if not is_clear and close_other_queues_holds(profile, pod):
-            return self._choose(profile, pod, claims)
         return decision
 
 

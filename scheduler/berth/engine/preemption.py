@@ -91,11 +91,13 @@ class Preemptions:
     def reject(self, entry: QueuedPod, diagnosis: Diagnosis, remedy: Preemption | NoRemedy) -> None:
         state, refusal = self._state, diagnosis.refusal
         delays = [refusal.retry_after if refusal else None]
+        held, is_repeat = state.cluster.holds.node_of(entry.pod.uid), False
         if isinstance(remedy, Preemption):
             nominated_node = remedy.node_name
+            is_repeat = held == nominated_node and not remedy.victims
+            delays.append(state.settings.max_backoff_seconds if is_repeat else None)
             self.carry_out([(entry.pod, remedy)])
         else:
-            held = state.cluster.holds.node_of(entry.pod.uid)
             nominated_node = held if remedy.keep_nomination else ""
             delays.append(remedy.retry_after)
         reserved = state.cluster.holds.node_of(holder_uid(entry.pod))
@@ -116,7 +118,8 @@ class Preemptions:
         if any(reason != "nomination" for reason, _ in before ^ entry.holds):
             # Its look-alikes are not tried, and would go on saying that an idle node is full.
             self._outdated |= dict.fromkeys(state.queue.unschedulable_of(entry).alike(entry), entry)
-        if isinstance(remedy, Preemption) and self.is_ready(remedy):
+        # The same plan again has already failed to place it, and must not keep the loop busy.
+        if isinstance(remedy, Preemption) and self.is_ready(remedy) and not is_repeat:
             state.queue.wake(entry, "NominatedNodeChange")
 
     def retell(self) -> bool:

@@ -89,16 +89,12 @@ def _held_nodes(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> Iterator[tu
         )
 
 
-def close_other_queues_holds(profile: Profile, pod: Pod) -> bool:
-    """In a trial, close the holds that the pod passes by a priority that counts only in its queue.
-
-    Returns whether there were any.
-    """
+def close_other_queues_holds(profile: Profile, pod: Pod) -> None:
+    """In a trial, close the holds that the pod would pass by a priority within its own queue."""
     cluster, queues = profile.cluster, profile.queues
     if not cluster.holds or queues.of(pod).priority >= pod.priority:
-        return False
+        return
     lower = (hold for hold in cluster.holds.by_uid.values() if hold.pod.priority < pod.priority)
     closed = [hold for hold in lower if not queues.outranks(pod, hold.pod)]
-    for holder, reason, owner in closed:
-        cluster.hold(replace(holder, priority=pod.priority), holder.node_name, reason, owner)
-    return bool(closed)
+    for hold in closed:
+        cluster.amend_hold(hold.pod.uid, priority=pod.priority)

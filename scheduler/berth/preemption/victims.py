@@ -8,8 +8,10 @@ from operator import le, sub
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from berth.cache.arrays import Ints, Mask
+from berth.cache.holds import Hold
 from berth.cache.nodes import Nodes
 from berth.framework.context import profile_of
 from berth.framework.diagnosis import Diagnosis, unavailable_message
@@ -36,7 +38,7 @@ def find_victims(
     may_evict: Callable[[Pod], bool] = lambda _: True,
     rule: VictimRule | None = None,
     keep_budgets: bool = False,
-    over_holds: bool = False,
+    over_holds: bool | Callable[[Hold], bool] = False,
     candidates: int = 100,
 ) -> Preemption | NoRemedy:
     """The cheapest victims on one node, for a postFilter plugin. See docs/plugins.md."""
@@ -46,12 +48,16 @@ def find_victims(
     cluster = profile.cluster
     if below_priority is None and profile.queues.of(pod).priority < pod.priority:
         may_evict = partial(_is_outranked, profile, pod, may_evict)
+    passed = [
+        hold
+        for hold in (context.holds() if over_holds else ())
+        if not hold.is_nomination and (not callable(over_holds) or over_holds(hold))
+    ]
+    if node_name := _idle_node(profile, pod, diagnosis.nodes, passed):
+        return Preemption(node_name, ())
     with cluster.trial():
-        if over_holds and not all(hold.is_nomination for hold in context.holds()):
-            for node_name in {hold.pod.node_name for hold in context.holds()}:
-                cluster.release_unpromised(node_name)
-            if node_name := _idle_node(profile, pod, diagnosis.nodes):
-                return Preemption(node_name, ())
+        for hold in passed:
+            cluster.release(hold.pod.uid)
         search = _VictimSearch(
             profile,
             pod,
@@ -62,6 +68,8 @@ def find_victims(
             VictimRules(profile, pod, [(plugin, rule)] if rule else ()),
         )
         plan = search.best(max(candidates, 1), context.random.randrange(len(diagnosis.nodes)))
+    if plan and passed and not _fits_as_nominee(profile, pod, plan, passed):
+        return NoRemedy("the room that it could make is held for another job.")
     message = unavailable_message(len(diagnosis.nodes), search.reasons)
     if plan or not search.met_budgets:
         return plan or NoRemedy(message)
@@ -76,11 +84,29 @@ def _is_outranked(
     return (victim.terminating or profile.queues.outranks(pod, victim)) and may_evict(victim)
 
 
-def _idle_node(profile: Profile, pod: Pod, nodes: Nodes) -> str:
-    """The first on which the pod fits with no eviction."""
-    idle = nodes.where(profile.filter(pod, profile.pre_filter(pod, nodes)).fitting)
-    fitting = (at for at in range(len(idle)) if not profile.check(pod, idle.only(at)).findings)
-    return next((idle[at].name for at in fitting), "")
+def _idle_node(profile: Profile, pod: Pod, nodes: Nodes, passed: list[Hold]) -> str:
+    """The first on which the pod fits with no eviction, but for these holds."""
+    if not passed:
+        return ""
+    with profile.cluster.trial():
+        for hold in passed:
+            profile.cluster.release(hold.pod.uid)
+        idle = nodes.where(profile.filter(pod, profile.pre_filter(pod, nodes)).fitting)
+    plans = (Preemption(node.name, ()) for node in idle)
+    return next((p.node_name for p in plans if _fits_as_nominee(profile, pod, p, passed)), "")
+
+
+def _fits_as_nominee(profile: Profile, pod: Pod, plan: Preemption, passed: list[Hold]) -> bool:
+    """A nominee passes the holds on its own node alone, and a filter may read those on others."""
+    cluster, name = profile.cluster, plan.node_name
+    if (position := cluster.nodes.position(name)) is None:
+        return False
+    with cluster.trial():
+        for hold in passed:
+            if hold.pod.node_name == name:
+                cluster.release(hold.pod.uid)
+        nominee = replace(pod, nominated_node=name)
+        return fits_without(profile, nominee, cluster.nodes.only(position), plan.victims)
 
 
 class _NodeVictims(NamedTuple):

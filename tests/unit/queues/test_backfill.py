@@ -238,3 +238,35 @@ def test_backfill_that_has_the_first_turn_goes_by_the_start_as_it_is_now():
         node("n"), *placed, *LARGE["pod"], queued_pod("b-small", activeDeadlineSeconds=5000)
     )
     assert harness.delete(placed[0]).binds(10) == {}
+
+
+@for_each_large_job
+def test_small_pods_within_what_their_queue_deserves_leave_its_reservation_alone(large):
+    harness = started(node("n"), queue("a", deserved=4), running("a-0", 2, "n"), *large)
+    assert harness.apply(queued_pod("a-small")).binds(10) == {}
+
+
+def test_a_gang_gets_a_reservation_beside_an_idle_guarantee():
+    placed = [running(f"b-{on}{i}", 1, on) for on in "mno" for i in range(3)]
+    members = created(900, *gang("big", 2, cpu=4, annotations={volcano.QUEUE_NAME: "a"}))
+    harness = started(*map(node, "mno"), queue("idle", guarantee=3), *placed, *members)
+    assert len(reserved(harness)) == 2
+
+
+def test_a_pod_that_only_a_hold_on_another_node_keeps_out_does_not_spin():
+    queues = [queue("idle", guarantee=2), queue("c", deserved=1)]
+    harness = started(node("n"), node("m", cpu=2), *queues, running("a-0", 1, "n"), *LARGE["pod"])
+    harness.apply(queued_pod("c-0")).run()
+    assert len(harness.instructions) < 10
+
+
+def test_a_limit_that_nothing_enforces_does_not_keep_the_reservation_on_its_node():
+    placed = [running("b-overdue", 4, "n", 600), running("b-0", 1, "m")]
+    assert reserved(started(node("n"), node("m"), *placed, *LARGE["pod"])) == [("big", "m")]
+
+
+def test_a_higher_priority_passes_a_reservation_whose_own_counts_only_in_its_queue():
+    harness = started(
+        node("n"), running("b-0", 3, "n"), *created(900, queued_pod("a-big", 4, priority=9))
+    )
+    assert harness.apply(pod("service", cpu=1, priority=5)).binds() == {"service": "n"}

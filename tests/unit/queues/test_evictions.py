@@ -188,3 +188,25 @@ def test_a_pod_behind_its_teams_reservation_does_not_reclaim_its_quota():
     harness = Harness(node("n"), node("m", cpu=2), own, queue("b", reclaimable=False), *placed)
     harness.apply(*created(900, queued_pod("a-big", 4))).run()
     assert harness.apply(queued_pod("a-small")).binds() == {}
+
+
+def test_a_fault_in_a_queue_gets_none_of_its_pods_evicted():
+    faulty = queue("b", annotations={MIN_RUNTIME: "30 minutes"})
+    harness = Harness(node("n"), queue("a", deserved=4), faulty, *running("b"), queued_pod("a-0"))
+    harness.run()
+    assert harness.evicted() == []
+
+
+def test_a_higher_priority_does_not_retake_the_slack_that_a_reclaim_made_beside_a_guarantee():
+    queues = [queue("idle", guarantee=2), queue("a", deserved=2)]
+    victim = pod("victim", cpu=2, priority=5, nodeName="n")
+    harness = Harness(node("n"), *queues, victim, queued_pod("a-0", 2))
+    harness.run()
+    assert list(harness.delete(victim).apply(pod("again", cpu=2, priority=5)).binds()) == ["a-0"]
+
+
+def test_a_mark_does_not_defeat_an_elastic_quotas_min():
+    marked = team_pod("b0", 4, on="n", annotations={volcano.PREEMPTABLE: "false"})
+    harness = Harness(node("n"), quota("a", min=4), quota("b", min=0), marked, team_pod("a0"))
+    harness.run()
+    assert harness.evicted() == ["b0"]

@@ -6,7 +6,7 @@ from berth.model import volcano
 from berth.model.quotas import ALLOWED_NAMESPACES, MIN_RUNTIME, PARENT_QUEUE
 from tests.support.engine import Harness
 from tests.support.gangs import gang
-from tests.support.manifests import node, pod, with_metadata
+from tests.support.manifests import manifest, node, pod, with_metadata
 from tests.support.queues import queue, queued_pod, volcano_group, volcano_member
 from tests.support.quotas import GPU, quota, team_pod
 
@@ -101,6 +101,23 @@ def test_a_podgroup_moves_its_running_pods_to_its_queue():
     harness = Harness(node("n"), queue("a", capability=1), running, volcano_group("g", queue="a"))
     assert harness.apply(queued_pod("a-0")).binds() == {}
     assert list(harness.apply(volcano_group("g", queue="default")).binds()) == ["a-0"]
+
+
+def test_running_pods_stay_in_the_queue_of_a_podgroup_that_is_deleted():
+    group, running = volcano_group("g", queue="a"), volcano_member("m", "g", nodeName="n")
+    harness = Harness(node("n"), queue("a", capability=1), running, group)
+    assert harness.delete(group).apply(queued_pod("a-0")).binds() == {}
+
+
+def test_a_pod_cannot_leave_its_namespaces_queue_for_its_quotas_leaf():
+    team = manifest("v1", "Namespace", "b", annotations=IN_A)
+    escaping = queued_pod("x", queue="b/quota", namespace="b")
+    assert Harness(node("n"), queue("a", capability=0), quota("b"), team, escaping).binds() == {}
+
+
+def test_a_closed_queue_lets_no_gang_grow():
+    members = gang("g", 2, on=["n"], min_member=1, annotations=IN_A)
+    assert Harness(node("n"), queue("a", state="Closed"), *members).binds() == {}
 
 
 def test_a_gang_at_the_capability_does_not_starve_behind_other_namespaces_small_pods():

@@ -213,3 +213,17 @@ def test_turns_agree_with_sorting_every_path(seed):
             turns.outdate(path)
         if active:
             assert turns.first() == min(active, key=lambda k: (-k[0], *map(ranks.get, k[1:])))
+
+
+def test_a_queue_that_is_owed_gpus_does_not_go_first_for_cpus():
+    queues = [queue("a", deserved={GPU: 4}), queue("b", priority=1)]
+    harness = Harness(node("n", resources={GPU: 8}), *queues, *backlog("a", 4), *backlog("b", 4))
+    assert by_queue(harness.binds()) == {"b": 4}
+
+
+def test_past_use_of_a_resource_that_has_gone_counts_for_nothing():
+    past = queued_pod("a-past", 0, on="gpu", requests={GPU: 1})
+    harness = Harness(node("gpu", resources={GPU: 1}), node("n"), queue("a"), queue("b"), past)
+    harness.run(60)
+    harness.delete(past, node("gpu")).apply(*backlog("a", 4), *backlog("b", 4))
+    assert by_queue(harness.binds()) == {"a": 2, "b": 2}

@@ -8,7 +8,7 @@ from random import Random
 from msgspec.structs import replace
 
 from berth.engine.backfill.line import WaitingJob
-from berth.engine.backfill.reservations import Reservations, holder_uid
+from berth.engine.backfill.reservations import Reservations, holder_uid, is_holder_uid
 from berth.engine.backfill.terms import Seniority
 from berth.engine.backfill.waiting_for_room import LASTING_OWNERS, Room, RoomByWaiting
 from berth.engine.cycle import decide
@@ -78,6 +78,7 @@ class PodReservations:
         with profile.cluster.trial():
             profile.cluster.release(pod.uid)
             self._reservations.release_at(job.membership.priority)
+            self._reservations.release_outranked(pod)
             close_other_queues_holds(profile, pod)
             decision = decide(profile, pod, Random(0))
             if name := decision.node_name or waiting(Member(pod, profile), decision.diagnosis):
@@ -97,10 +98,12 @@ class PodReservations:
         """Any room that is freed can make another node the soonest, or bring the start forward."""
         if not self._holders or change.kind not in (NODES, PODS):
             return
+        # Holders that woke at each other's moves could go on swapping nodes.
+        if change.kind is PODS and change.old and is_holder_uid(change.old.uid):
+            return
         frees = change.new is None or any(map(change.alters_pod, ("terminating", "stuck")))
         for entry in list(self._holders.values()):
-            is_own = change.kind is PODS and change.old and change.old.uid == holder_uid(entry.pod)
-            if (frees and not is_own) or change.kind is NODES or self._displaces(change, entry):
+            if frees or change.kind is NODES or self._displaces(change, entry):
                 self._wake(entry)
 
     def _displaces(self, change: Change, entry: QueuedPod) -> bool:

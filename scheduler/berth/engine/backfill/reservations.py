@@ -19,8 +19,13 @@ from berth.framework.verdicts import Change
 from berth.model.pod import Pod
 
 _HOLDER_PREFIX = "held/"
+_MOST_BEHIND_HOLDS = 16
 _START_SECONDS = 10
 """Allowed for a pod's binding, since its own limit runs only from then."""
+
+
+def is_holder_uid(uid: str) -> bool:
+    return uid.startswith(_HOLDER_PREFIX)
 
 
 def holder_uid(pod: Pod) -> str:
@@ -40,6 +45,8 @@ class Reservations:
         self._not_starving: Heap[WaitingJob] = Heap()
         self._ready: dict[WaitingJob, None] = {}
         """Holders that have just found their room to be free, and so need another attempt."""
+        self._behind_holds: dict[str, tuple[WaitingJob, set[str]]] = {}
+        """Jobs that could reserve nothing because of these holds, and try again once one ends."""
         state.listeners.append(self._notice)
 
     @property
@@ -78,7 +85,7 @@ class Reservations:
     def reserve(self, key: str, room: Room) -> bool:
         """Returns whether to hold the room. The turn may have passed during the search for it."""
         if not room.pods:
-            self.drop(key)
+            self.give_up(key, room)
         if not self.take_turn(key) or (line := self._line_of(key)) is None:
             return False
         job, previous = self._jobs[key], line.holder
@@ -100,6 +107,13 @@ class Reservations:
                 other.wake()
         return True
 
+    def give_up(self, key: str, room: Room, *, keep_holds: bool = False) -> None:
+        """Take out of the line a job that is not going to hold a reservation."""
+        job = self._jobs.get(key)
+        self.drop(key, keep_holds=keep_holds)
+        if job and room.blocking_holds and len(self._behind_holds) < _MOST_BEHIND_HOLDS:
+            self._behind_holds[key] = (job, room.blocking_holds)
+
     def drop(self, key: str, *, keep_holds: bool = False) -> None:
         if (job := self._jobs.get(key)) is None:
             return
@@ -114,6 +128,11 @@ class Reservations:
 
     def tick(self) -> None:
         """Tell the jobs whose turn has come."""
+        holds = self._state.cluster.holds.by_uid.keys()
+        for key, (job, uids) in list(self._behind_holds.items()) if self._behind_holds else ():
+            if not holds >= uids:
+                del self._behind_holds[key]
+                job.wake()
         if not self._jobs:
             return
         while self._ready:
@@ -139,6 +158,17 @@ class Reservations:
         for pod in job.room.pods if (job := self.holder_at(priority)) else ():
             self._state.cluster.release(holder_uid(pod))
 
+    def release_outranked(self, pod: Pod) -> None:
+        """In a trial, release the reservations whose priority counts only in their own queue."""
+        for job in self.holders:
+            other = job.seniority.pod
+            priority = job.membership.priority
+            if (
+                other.priority >= pod.priority > priority
+                and self._policy.of(pod).priority > priority
+            ):
+                self.release_at(priority)
+
     def admitting(self, profile: Profile, pods: Sequence[Pod]) -> list[WaitingJob]:
         """The reservations that all of these pods may backfill, and that have room for one."""
         return [job for job in self.holders if self._admits(job, profile, pods)]
@@ -147,8 +177,7 @@ class Reservations:
         """In a trial, release their nodes. The share of a quota that they hold stays held."""
         cluster = self._state.cluster
         for pod in (pod for job in jobs for pod in job.room.pods):
-            if hold := cluster.holds.by_uid.get(holder_uid(pod)):
-                cluster.hold(hold.pod, NO_NODE, hold.reason, hold.owner)
+            cluster.amend_hold(holder_uid(pod), node_name=NO_NODE)
 
     def _admits(self, job: WaitingJob, profile: Profile, pods: Sequence[Pod]) -> bool:
         free_at = math.inf if job.is_outdated else job.room.free_at
@@ -169,7 +198,7 @@ class Reservations:
     def _notice(self, change: Change) -> None:
         """Backfill can have its turn before the holder has worked out its new start."""
         frees = change.vacated_node or change.alters_pod("terminating")
-        if self._lines and frees and not change.old.uid.startswith(_HOLDER_PREFIX):
+        if self._lines and frees and not is_holder_uid(change.old.uid):
             for job in self.holders:
                 if change.old.node_name in _nodes(job.room) and job.room.free_at < math.inf:
                     job.is_outdated = True

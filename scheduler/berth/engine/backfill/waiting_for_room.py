@@ -1,8 +1,9 @@
 """Makes room in a trial by supposing that pods have ended, the soonest first."""
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 import numpy as np
 
@@ -36,6 +37,8 @@ class Room:
     """The latest time by which they can all start. Infinite if no limit says."""
     to_evict: list[Pod] = field(default_factory=list)
     """The backfill that must then make way."""
+    blocking_holds: set[str] = field(default_factory=set)
+    """The UIDs of others' holds on the nodes that could not be waited for."""
 
 
 class RoomByWaiting:
@@ -62,6 +65,8 @@ class RoomByWaiting:
         self._blocked = set(filter(cannot_finish, profile.groups.by_key.values()))
         self._hopeless: dict[Hashable, set[int]] = {}
         """By footprint, the positions of the nodes on which waiting cannot give enough room."""
+        self._yielding: dict[int, list[Pod]] = {}
+        """By position. Backfill must not make a node look further off than it was."""
         self._times: dict[Hashable, Floats] = {}
         """By footprint, when each node will have room."""
 
@@ -72,6 +77,12 @@ class RoomByWaiting:
         times = self._times_for(pod, needs, nodes)
         lacking = {r: np.maximum(n - nodes.available(r, pod.priority), 0) for r, n in needs.items()}
         distance = np.sum([lacking[r] / pod.amount(r) for r in lacking], axis=0)
+        for at, pods in self._yielding.items():
+            left = {
+                r: max(int(n[at]) - sum(p.amount(r) for p in pods), 0) for r, n in lacking.items()
+            }
+            distance[at] = sum(amount / pod.amount(r) for r, amount in left.items())
+        elsewhere = cache(partial(self._to_end_elsewhere, pod))
         hopeless = self._hopeless.setdefault(pod.footprint, set())
         distance[~diagnosis.curable()] = distance[list(hopeless)] = np.inf
         while (is_open := distance < np.inf).any():
@@ -88,12 +99,31 @@ class RoomByWaiting:
             fewest, enough = covering(ending, {r: int(n[position]) for r, n in lacking.items()})
             if not enough:
                 hopeless.add(position)
+                self.room.blocking_holds.update(h.pod.uid for h in self._cluster.holds.on_row(row))
                 continue
-            for leaving in (fewest, ending):
+            for local, also in ((fewest, list), (ending, list), (fewest, elsewhere)):
+                leaving = [*{each.uid: each for each in (*local, *also())}.values()]
                 if fits_without(member.profile, pod, node, leaving):
                     self._wait_for(leaving)
+                    self._yielding.pop(position, None)
                     return node[0].name
         return None
+
+    def _to_end_elsewhere(self, pod: Pod) -> list[Pod]:
+        """For a limit on the whole cluster or team: the pod's size in teammates, and in others."""
+        queues, found = self._profile.queues, []
+
+        def candidates(*, teammates: bool) -> Iterator[Pod]:
+            # In an order that trials do not change, or each plan would move the holds again.
+            for on_node in list(self._cluster.table.pods):
+                self._profile.slicer.checkpoint()
+                for _, each in sorted(on_node.items()):
+                    if queues.same_team(pod, each) == teammates and self.may_end(each):
+                        yield each
+
+        for teammates in (True, False) if queues.of(pod).path else ():
+            found += covering(candidates(teammates=teammates), pod.demand)[0]
+        return found
 
     def may_end(self, pod: Pod) -> bool:
         """Whether the pod may end of its own accord. Not if its gang itself waits for room."""
@@ -125,6 +155,8 @@ class RoomByWaiting:
             since = int(self._seniority.starves_at) if self._seniority else math.nan
             for at in np.flatnonzero(known.last_opt_in(profile, nodes) >= since).tolist():
                 profile.slicer.checkpoint()
+                on_node = self._cluster.table.pods[nodes.rows[at]].values()
+                self._yielding[at] = list(filter(self._yields, on_node))
                 times[at] = known.on_row(int(nodes.rows[at]), needs, self._end_of)
         return times
 

@@ -171,7 +171,7 @@ class GangPlanner:
 
     def room_to_hold(self, seniority: Seniority | None = None) -> Room:
         """On the nodes that will have room soonest. It has no pods if none ever will."""
-        to_come = self._to_come()
+        to_come, nothing = self._to_come(), Room()
         domains = self._capacity.nearest(self._needed)[:_DOMAINS_TRIED]
         for lasting, domain, order in product(LASTING_OWNERS, domains, self._orders_to_force()):
             waiting = RoomByWaiting(self._members[0].profile, self._group, lasting, seniority)
@@ -181,7 +181,8 @@ class GangPlanner:
                 if not plan.short_by:
                     waiting.room.pods += (self._cluster.pods[uid] for uid in plan.assigned)
                     return waiting.room
-        return Room()
+            nothing.blocking_holds |= waiting.room.blocking_holds
+        return nothing
 
     def quota_to_hold(self) -> list[Pod]:
         """The members, on no node. Empty if they could not start however many jobs ended."""

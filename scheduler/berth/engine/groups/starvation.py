@@ -78,7 +78,7 @@ class Starvation:
             gang.wanted = gang.wanted if self._reservations.is_holder(name) else []
         elif gang.group.stranded or decision.is_refused or not room.pods:
             gang.wanted = room.pods
-            self._reservations.drop(name, keep_holds=True)
+            self._reservations.give_up(name, room, keep_holds=True)
         else:
             gang.wanted = room.pods if self._reservations.reserve(name, room) else []
 

@@ -252,7 +252,8 @@ class Gangs:
         self._alarms.discard(gang)
 
     def _mark(self, gang: Gang) -> None:
-        self._marked[gang] = None
+        if self._by_key.get(gang.group.key) is gang:
+            self._marked[gang] = None
 
     def _notice(self, change: Change) -> None:
         if (node_name := change.vacated_node) and (self._holds.held or self._reservations.holders):

@@ -40,6 +40,7 @@ class SinglePod:
 
     def open_room(self, pod: Pod) -> None:
         """In a trial, leave in force the holds that would bind the pod in its attempt."""
+        self.engine.reservations.release_outranked(pod)
         close_other_queues_holds(self.profile, pod)
         reservations = self.engine.reservations
         if (jobs := reservations.admitting(self.profile, [pod])) and self._needs_backfill(

@@ -12,6 +12,8 @@ from berth.plugins.quotas.namespaces import NamespaceTeams
 
 _KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 _KUEUE_LIMIT = "kueue.x-k8s.io/max-exec-time-seconds"
+_OVERDUE_SECONDS = 60
+"""A pod that has outlived its limit by this much shows that nothing enforces it."""
 
 
 class QueueBackfill(Plugin):
@@ -33,7 +35,9 @@ class QueueBackfill(Plugin):
         if job is not None:
             began = job.status.start_time.timestamp() if job.status.start_time else now
             ends += (began + seconds for seconds in _job_limits(job) if seconds is not None)
-        return max(min(ends), now) + limits.grace_seconds if ends else None
+        if not ends or (pod.node_name and now > min(ends) + _OVERDUE_SECONDS):
+            return None
+        return max(min(ends), now) + limits.grace_seconds
 
     def yields_room(self, pod: Pod) -> bool:
         """Not if anything could then forbid the eviction."""

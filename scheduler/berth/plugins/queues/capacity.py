@@ -86,7 +86,7 @@ class QueueCapacity(TeamLimits):
             return None
         if self.teams.quotas:
             return _QueueGuarantees(self.teams, pod)
-        return _Unpreemptable() if self.marked.total("pinned") else None
+        return _Unpreemptable(self.teams, pod) if self.marked.total("pinned") else None
 
     def evictable_amounts(self, pod: Pod, nodes: Nodes, resource: str) -> Ints | int:
         return nodes.requested_below(resource, SYSTEM_PRIORITY) if self._may_reclaim(pod) else 0
@@ -183,7 +183,7 @@ class QueueCapacity(TeamLimits):
         for each in self.teams.tree.queues[name].chain:
             if each.settings.state != "Open":
                 group = self.context.group(pod)
-                has_begun = pod.node_name or (group and next(group.placed(), None))
+                has_begun = group and group.missing > 0 and next(group.placed(), None)
                 return "" if has_begun else f"Queue {each.name} is {each.settings.state[:40]}"
         return ""
 
@@ -211,7 +211,10 @@ class QueueCapacity(TeamLimits):
         if not idle or pod.priority >= SYSTEM_PRIORITY or asked <= max(own):
             return False
         nodes = self.context.all_nodes
-        free = np.maximum(nodes.available(plain, pod.priority), 0)
+        free = nodes.available(plain, pod.priority)
+        for name, holders in self._guaranteed_holders_below(pod, nodes).items():
+            free[nodes.position(name)] -= sum(each.amount(plain) for each in holders)
+        free = np.maximum(free, 0)
         usable = ~nodes.cordoned() & nodes_of_model(nodes, resource)
         return bool(free.sum(where=usable, dtype=np.float64) - idle < asked)
 
@@ -230,13 +233,27 @@ class _Terminating(VictimRule):
 class _Unpreemptable(VictimRule):
     reason = "node(s) had victims that are marked as not preemptable"
 
+    def __init__(self, teams: QueueTeams, pod: Pod) -> None:
+        self._has_quota = teams.has_elastic_quota
+        self._pod = pod
+
     def protected(self, pods: Sequence[Pod]) -> set[str]:
-        return {pod.uid for pod in pods if _is_pinned(pod)}
+        """Between ElasticQuotas the mark counts for nothing, or it would defeat their min."""
+        own = self._pod.namespace
+        return {
+            pod.uid
+            for pod in filter(_is_pinned, pods)
+            if pod.namespace == own or not (self._has_quota(own) and self._has_quota(pod.namespace))
+        }
 
 
 class _QueueGuarantees(Guarantees):
     reason = "node(s) had victims that their queue protects, or that are not preemptable"
 
+    def __init__(self, teams: QueueTeams, pod: Pod) -> None:
+        super().__init__(teams, pod)
+        self._marks = _Unpreemptable(teams, pod)
+
     def protected(self, pods: Sequence[Pod]) -> set[str]:
-        marked = _Unpreemptable().protected(pods)
+        marked = self._marks.protected(pods)
         return marked | super().protected([pod for pod in pods if pod.uid not in marked])

@@ -6,6 +6,8 @@ from berth import Arguments, Context, Plugin, Pod, QueueMembership
 from berth.model.durations import parse_duration
 from berth.model.meta import Kind
 from berth.model.pod import SYSTEM_PRIORITY
+from berth.model.quantity import Amounts
+from berth.model.quotas import without_model
 from berth.model.volcano import DEFAULT_QUEUE
 from berth.plugins.podgroups.coscheduling import Coscheduling
 from berth.plugins.queues.history import History, PastUse
@@ -35,6 +37,8 @@ class QueueFairShare(Plugin):
         self.teams = context.shared(QueueTeams)
         self.history = History(parse_duration(args.half_life))
         self._regroupings = 0
+        self._asked: dict[str, Amounts] = {}
+        """By queue, the requests of the waiting pod that was last looked at."""
 
     @cached_property
     def _starvation_wait(self) -> float:
@@ -49,6 +53,8 @@ class QueueFairShare(Plugin):
     def queue_membership(self, pod: Pod) -> QueueMembership | None:
         if (queue := self.teams.queue_of(pod)) is None:
             return None
+        if not pod.node_name:
+            self._asked.update(dict.fromkeys(queue.teams, pod.requests))
         # Or a team could jump every other queue, and evict from it, by naming a priority class.
         counts_everywhere = (
             queue.name == DEFAULT_QUEUE
@@ -67,7 +73,8 @@ class QueueFairShare(Plugin):
             resource: (past.current.get(resource, 0) + past.average.get(resource, 0.0)) / 2
             for resource in {*past.current, *past.average}
         }
-        deserved = [(past.current.get(r, 0), n) for r, n in settings.deserved.items() if n]
+        asked = (r for r in settings.deserved if without_model(r) in self._asked.get(name, ()))
+        deserved = [(past.current.get(r, 0), n) for r in asked if (n := settings.deserved[r])]
         is_owed = bool(deserved) and all(held < amount for held, amount in deserved)
         dominant = shares.dominant(use) / settings.weight
         return (not is_owed, -settings.priority, shares.ratio(queue, use), dominant)
@@ -95,6 +102,7 @@ class QueueFairShare(Plugin):
         """Bring `history` up to date, and drop the queues that are gone. Not for use in a trial."""
         queues, now = self.teams.tree.queues, self.context.clock()
         self._regroupings = self.teams.regroupings
+        self._asked = {name: each for name, each in self._asked.items() if name in queues}
         for name in self.history.by_queue.keys() - queues.keys():
             # A queue that is made again must not start with a clean record at once.
             if not any(n >= 1 for n in self.history.record(name, {}, now).average.values()):

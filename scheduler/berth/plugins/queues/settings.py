@@ -56,7 +56,7 @@ def read_queue(queue: CustomObject) -> QueueSettings:
             {} if is_root else deserved,
             {} if is_root else guarantee,
             _amounts(spec.capability),
-            spec.reclaimable,
+            spec.reclaimable or is_root,
             spec.priority,
             min_runtime_of(queue),
             _namespaces(queue.metadata.annotations.get(ALLOWED_NAMESPACES)),

@@ -11,6 +11,9 @@ from berth.model.volcano import DEFAULT_QUEUE
 from berth.plugins.queues.gpu_models import nodes_of_model
 from berth.plugins.queues.tree import Queue, QueueTree
 
+_LEAST_SHARE = 1e-4
+"""Of the cluster. With none at all, the faintest past use would keep a queue last for ever."""
+
 
 class Shares:
     """A queue has what it deserves, and by weight a part of what its siblings do not deserve.
@@ -31,19 +34,25 @@ class Shares:
         return share
 
     def ratio(self, queue: Queue, use: Mapping[str, float]) -> float:
-        """Use against share, in the resource in which that is highest.
-
-        A queue that deserves some resources is judged by those alone, if it uses any.
-        """
-        deserved = queue.settings.deserved
-        counted = [r for r in deserved if use.get(r)] or filter(_is_contended, use)
-        ratios = (use[r] / share if (share := self.of(queue, r)) else math.inf for r in counted)
-        return max(ratios, default=0.0)
+        """Use against share, in the resource in which that is highest."""
+        deserved, root = queue.settings.deserved, self.tree.root
+        # A share of GPUs brings as large a part of the CPUs and memory that go with them.
+        implied = max(
+            (self.of(queue, r) / (self.of(root, r) or math.inf) for r in deserved), default=0.0
+        )
+        ratio = 0.0
+        for resource, amount in use.items():
+            is_named = resource in deserved
+            if (is_named or _is_contended(resource)) and (total := self.of(root, resource)):
+                least = _LEAST_SHARE if is_named else max(implied, _LEAST_SHARE)
+                ratio = max(ratio, amount / max(self.of(queue, resource), total * least))
+        return ratio
 
     def dominant(self, use: Mapping[str, float]) -> float:
         """The largest fraction of any of the cluster's resources."""
         root = self.tree.root
-        return max((use[r] / (self.of(root, r) or 1) for r in use if _is_contended(r)), default=0.0)
+        fractions = (use[r] / (self.of(root, r) or math.inf) for r in use if _is_contended(r))
+        return max(fractions, default=0.0)
 
     def _share(self, queue: Queue, resource: str) -> float:
         if queue is self.tree.root:

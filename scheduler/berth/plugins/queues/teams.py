@@ -38,6 +38,8 @@ class _Counted:
 
     queue: Queue | None
     tally: Tally = field(default_factory=dict)
+    last_named: str = ""
+    """The queue of their PodGroup, if that has been deleted. They still count there."""
 
 
 def quota_queue(namespace: str) -> str:
@@ -97,10 +99,14 @@ class QueueTeams(Teams):
             volcano.GROUP_NAME in annotations or volcano.QUEUE_NAME in annotations
         )
 
+    def has_elastic_quota(self, namespace: str) -> bool:
+        return namespace in self._quota_objects
+
     def name_for(self, request: QueueRequest) -> str:
         """The queue that it asks for, which may not exist."""
         group = request.group and self.context.get(VOLCANO_GROUPS, request.group, request.namespace)
-        for name in (_queue_named_by(group), request.queue.strip()):
+        known = None if group else self._counted.get(request.namespace, {}).get(request)
+        for name in (known.last_named if known else _queue_named_by(group), request.queue.strip()):
             if name and name != DEFAULT_QUEUE:
                 return name
         return self._usual_name(request.namespace)
@@ -108,7 +114,7 @@ class QueueTeams(Teams):
     def objection(self, name: str, namespace: str) -> str:
         """Why pods of the namespace cannot be in that queue. Empty if they can."""
         queue = self.tree.queues.get(name)
-        if queue is None or (queue.settings.is_quota and name != quota_queue(namespace)):
+        if queue is None or (queue.settings.is_quota and name != self._usual_name(namespace)):
             return f"Queue {name[:80]} does not exist"
         if queue.problem:
             return queue.problem
@@ -250,7 +256,11 @@ class QueueTeams(Teams):
 
     def _group_changed(self, old: Any, new: Any) -> None:
         if _queue_named_by(old) != _queue_named_by(new):
-            self._regroup((new or old).metadata.namespace)
+            meta = (new or old).metadata
+            for request, counted in self._counted.get(meta.namespace, {}).items():
+                if request.group == meta.name:
+                    counted.last_named = "" if new else _queue_named_by(old)
+            self._regroup(meta.namespace)
 
     def _queue_changed(self, old: Any, new: Any) -> None:
         self._queue_objects += (new is not None) - (old is not None)

@@ -158,6 +158,7 @@ def _quota(queue: Queue, runtime: float, models: Mapping[str, Collection[str]]) 
         queue.name,
         least,
         settings.capability,
+        queue.problem,
         floor=settings.guarantee,
         reclaimable=settings.reclaimable,
         priority=settings.priority,

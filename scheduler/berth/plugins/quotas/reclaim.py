@@ -47,6 +47,11 @@ class Entitlement:
         own = teams.of(self._pod)
         return [each for each in theirs if each not in own]
 
+    def is_teammate(self, other: Pod) -> bool:
+        """Whether it counts for a team whose min covers the pod."""
+        covering = map(self._team_for, self._teams.variants(self._pod))
+        return not set(self._teams.of(other)).isdisjoint(covering)
+
     def has_run_enough(self, victim: Pod) -> bool:
         if not (seconds := self._teams.quotas[self._teams.of(victim)[0]].min_runtime):
             return True

@@ -156,16 +156,24 @@ class TeamLimits(Plugin, ABC):
             diagnosis,
             below_priority=SYSTEM_PRIORITY,
             keep_budgets=limits.never_break_disruption_budgets,
-            over_holds=True,
+            over_holds=lambda hold: not entitlement.is_teammate(hold.pod),
         )
         # One large victim can make room for several pods, so what is being freed goes first.
         rule = partial(self._borrowers, pod, diagnosis.nodes, entitlement)
-        found = search(may_evict=lambda v: v.terminating, rule=rule(terminating=True), candidates=1)
+        harmless = partial(
+            search, may_evict=lambda v: v.terminating, rule=rule(terminating=True), candidates=1
+        )
+        found = harmless()
         for highest in self._lender_priorities(pod):
             if isinstance(found, NoRemedy) and not found.keep_nomination:
                 is_borrower = partial(self._is_borrower, entitlement, highest=highest)
                 enough = limits.min_candidate_nodes_absolute
                 found = search(may_evict=is_borrower, rule=rule(), candidates=enough)
+        # Its own team's reservation gives way only to spare a victim.
+        if isinstance(found, Preemption) and not all(each.terminating for each in found.victims):
+            holds = (hold.pod for hold in self.context.holds() if not hold.is_nomination)
+            instead = any(map(entitlement.is_teammate, holds)) and harmless(over_holds=True)
+            return instead if isinstance(instead, Preemption) else found
         return found
 
     def _is_borrower(self, entitlement: Entitlement, pod: Pod, highest: float = math.inf) -> bool:

@@ -70,6 +70,7 @@ class Teams(ABC):
         newcomer = not pod.node_name
         return any(
             not (quota := self.quotas[team]).reclaimable
+            or bool(quota.problem)
             or any(map(each.amount, quota.floor))
             or guaranteed(quota, each.demand, plus(self.staying(team), [each] * newcomer))
             for team in self.of(pod)
