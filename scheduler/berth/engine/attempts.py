@@ -25,6 +25,7 @@ from berth.framework.held_room import blame_holds, close_other_queues_holds
 from berth.framework.profile import Profile
 from berth.framework.verdicts import NoRemedy, Preemption
 from berth.model.pod import Pod, is_same_request
+from berth.preemption.victims import fits_without
 
 
 class PodAttempts:
@@ -76,6 +77,7 @@ class PodAttempts:
                     pod, decision = self._decide(entry, [], pod.nominated_node)
                     if decision.node_name is None:
                         remedy = _checked(entry, pod, decision, remedy)
+                        room = room if _waits_for_room(decision, remedy) else Room()
             if decision.node_name is None:
                 blame_holds(entry.profile, pod, decision.diagnosis)
             # The trial is about to take it back, and reserve and bind still need it.
@@ -157,6 +159,11 @@ def _checked(
         return remedy
     at = nodes.position(remedy.node_name)
     node = nodes.where(nodes.mask(False)) if at is None else nodes.only(at)
+    if at is not None and not remedy.victims and remedy.still_allowed and remedy.still_allowed(()):
+        with profile.cluster.trial():
+            profile.cluster.release_unpromised(remedy.node_name)
+            if fits_without(profile, pod, node, ()):
+                return remedy
     with profile.slicer.uninterrupted():
         again = find_remedy(profile, pod, decide(profile, pod, Random(0), node).diagnosis)
     if isinstance(again, Preemption):

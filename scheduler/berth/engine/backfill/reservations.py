@@ -158,16 +158,17 @@ class Reservations:
         for pod in job.room.pods if (job := self.holder_at(priority)) else ():
             self._state.cluster.release(holder_uid(pod))
 
-    def release_outranked(self, pod: Pod) -> None:
-        """In a trial, release the reservations whose priority counts only in their own queue."""
+    def release_outranked(self, pod: Pod, priority: int | None = None) -> None:
+        """In a trial, release the reservations of a lower priority that would keep the pod out.
+
+        `priority` is its job's against other queues. Were two jobs each bound by the other's holds,
+        they could go on moving them for ever.
+        """
         for job in self.holders:
-            other = job.seniority.pod
-            priority = job.membership.priority
-            if (
-                other.priority >= pod.priority > priority
-                and self._policy.of(pod).priority > priority
-            ):
-                self.release_at(priority)
+            if any(each.priority >= pod.priority for each in job.room.pods):
+                priority = self._policy.of(pod).priority if priority is None else priority
+                if job.membership.priority < priority:
+                    self.release_at(job.membership.priority)
 
     def admitting(self, profile: Profile, pods: Sequence[Pod]) -> list[WaitingJob]:
         """The reservations that all of these pods may backfill, and that have room for one."""

@@ -166,7 +166,7 @@ class GangAttempts:
             for node_name in set(nominations.values()):
                 cluster.release_unpromised(node_name)
             self._reservations.open(backfilled)
-            self._reservations.release_outranked(members[0].pod)
+            self._reservations.release_outranked(members[-1].pod, gang.queue.priority)
             close_other_queues_holds(members[0].profile, members[0].pod)
             promised, _ = self._holds.promised(gang)
             yield GangPlanner(cluster, gang.group, gang.spec, members, promised, nominations)

@@ -46,6 +46,8 @@ class Gang:
     wanted: list[Pod] = field(default_factory=list)
     """Pending members, on the nodes where room is to be held for them."""
 
+    hold_moves: tuple[int, int] = (0, 0)
+    """A count of changes to the cluster, and how often its holds have moved since the last."""
     own_priority: GangPriority = field(default_factory=GangPriority)
 
     departures: Departures = field(init=False)

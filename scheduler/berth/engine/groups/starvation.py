@@ -62,7 +62,10 @@ class Starvation:
             return Room()
         if decision.is_refused:
             is_first = gang.group.stranded or self._holds.is_first_for_quota(gang)
-            return Room(planner.quota_to_hold() if is_first else [])
+            with self._state.cluster.trial():
+                # Whose turn it is for the nodes depends on this hold, and so must not decide it.
+                self._reservations.release_at(gang.queue.priority)
+                return Room(planner.quota_to_hold() if is_first else [])
         if gang.group.stranded:
             return planner.room_to_hold()
         if not self.take_turn(gang, entries):

@@ -9,7 +9,7 @@ from typing import cast
 from msgspec.structs import replace
 
 from berth.cache.holds import NO_NODE
-from berth.engine.backfill.reservations import Reservations
+from berth.engine.backfill.reservations import Reservations, is_holder_uid
 from berth.engine.evictions import Evictions
 from berth.engine.groups.attempts import GangAttempts, keep_place
 from berth.engine.groups.decision import GangDecision, not_ready, soonest
@@ -32,6 +32,9 @@ from berth.model.kinds import NODES, PODS
 from berth.model.pod import Pod
 
 log = logging.getLogger(__name__)
+
+_MOST_HOLD_MOVES = 16
+"""With no other change. Jobs that keep displacing each other must not keep the loop busy."""
 
 
 class Gangs:
@@ -70,6 +73,7 @@ class Gangs:
             self._mark,
         )
         self._by_member: dict[str, Gang] = {}
+        self._changes = 0
         self._marked: dict[Gang, None] = {}
         self._alarms: Heap[Gang] = Heap()
         state.listeners.append(self._notice)
@@ -256,6 +260,7 @@ class Gangs:
             self._marked[gang] = None
 
     def _notice(self, change: Change) -> None:
+        self._changes += not (change.vacated_node and is_holder_uid(change.old.uid))
         if (node_name := change.vacated_node) and (self._holds.held or self._reservations.holders):
             # The filters' wake-up tests count a reservation as taken, but a nominee may use it.
             for nominee in self._state.nominees_on(node_name):
@@ -370,6 +375,10 @@ class Gangs:
             self._reservations.drop(gang.group.name, keep_holds=True)
         if not self._holds.update(gang):
             return
+        changes, moves = gang.hold_moves
+        gang.hold_moves = (self._changes, moves + 1 if changes == self._changes else 0)
+        if gang.hold_moves[1] > _MOST_HOLD_MOVES:
+            gang.plan_after = self._state.clock() + self._state.settings.max_backoff_seconds
         if was_holding and gang not in self._holds.held:
             # It is the turn of the next gang that is starving.
             affected = [each for each in self._by_key.values() if each.blocked_since is not None]

@@ -66,7 +66,8 @@ class QueueBackfill(Plugin):
     def likeness(self, pod: Pod) -> Hashable:
         job = self._job_of(pod)
         limited = job.metadata.uid if job and _job_limits(job) != (None, None) else None
-        return pod.time_limits, _kueue_limit(pod.labels), limited, preemptable(pod)
+        # Only a pod that is younger than the reserved job can yield to it.
+        return pod.time_limits, _kueue_limit(pod.labels), limited, preemptable(pod) and pod.created
 
     def _job_of(self, pod: Pod) -> Job | None:
         if (owner := pod.owner) is None or (owner.api_version, owner.kind) != ("batch/v1", "Job"):
