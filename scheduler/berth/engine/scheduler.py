@@ -68,6 +68,7 @@ class Scheduler:
         self._barrier = BindBarrier(self._state, self.placements, self.groups)
         parts = (self._state, self.placements, evictions, self.profiles)
         self.reservations = Reservations(self._state, self.queues, self.profiles)
+        self.placements.listeners.append(self.reservations.note_placement)
         helpers = (searches, self.reservations)
         self.gangs = Gangs(*parts, self.groups, self._preemptions, *helpers)
         self._attempts = PodAttempts(

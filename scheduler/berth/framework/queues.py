@@ -34,6 +34,8 @@ class QueuePolicy:
     def __init__(self, profiles: dict[str, "Profile"]) -> None:
         self.backfill_to_evict: dict[str, list[Pod]] = {}
         """By gang's name or pod's UID, the pods that are all that stands in its reserved room."""
+        self.backfilled: dict[str, set[str]] = {}
+        """For the evictable pods that this process has placed, the jobs whose room they took."""
         self._profiles = profiles
         self._plugin: Plugin | None = None
 

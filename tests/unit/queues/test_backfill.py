@@ -270,3 +270,11 @@ def test_a_higher_priority_passes_a_reservation_whose_own_counts_only_in_its_que
         node("n"), running("b-0", 3, "n"), *created(900, queued_pod("a-big", 4, priority=9))
     )
     assert harness.apply(pod("service", cpu=1, priority=5)).binds() == {"service": "n"}
+
+
+def test_a_pod_that_had_the_reservation_itself_is_no_backfill_to_the_next():
+    twins = created(900, *(queued_pod(f"a-{i}", 4, annotations=EVICTABLE) for i in range(2)))
+    harness = started(node("n"), running("b-0", 4, "n"), *twins)
+    assert list(harness.delete(queued_pod("b-0")).binds()) == ["a-0"]
+    harness.run(400)
+    assert harness.evicted() == []

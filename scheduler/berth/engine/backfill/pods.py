@@ -65,7 +65,7 @@ class PodReservations:
         if not (membership := entry.profile.queues.of(pod)).path or pod.unreadable:
             return None
         starves_at = entry.arrival[0] + membership.starvation_wait_seconds
-        seniority = Seniority(pod, entry.arrival[0], starves_at)
+        seniority = Seniority(pod.uid, pod, entry.arrival[0], starves_at)
         callbacks = partial(self._wake, entry), partial(self._revoke, entry)
         job = WaitingJob(pod.uid, membership, entry.arrival, seniority, *callbacks)
         self._reservations.enter(job)

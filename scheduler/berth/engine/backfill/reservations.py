@@ -9,8 +9,9 @@ import numpy as np
 from berth.cache.holds import NO_NODE
 from berth.cache.nodes import Nodes
 from berth.engine.backfill.line import Line, WaitingJob
-from berth.engine.backfill.terms import AT_ONCE, latest_end, yields_to
+from berth.engine.backfill.terms import AT_ONCE, has_opted_in, latest_end, yields_to
 from berth.engine.backfill.waiting_for_room import Room
+from berth.engine.placements import Placement
 from berth.engine.queue.heap import Heap
 from berth.engine.state import State
 from berth.framework.profile import Profile
@@ -196,8 +197,20 @@ class Reservations:
             for pod in {pod.footprint: pod for pod in pods}.values()
         )
 
+    def note_placement(self, placement: Placement, begins: bool) -> None:
+        pod, profile = placement.entry.pod, placement.entry.profile
+        if begins and self._jobs and has_opted_in(profile, pod):
+            self._policy.backfilled[pod.uid] = {
+                job.key
+                for job in self.holders
+                if placement.node_name in _nodes(job.room)
+                and yields_to(profile, pod, job.seniority)
+            } - {pod.uid}
+
     def _notice(self, change: Change) -> None:
-        """Backfill can have its turn before the holder has worked out its new start."""
+        if change.vacated_node:
+            self._policy.backfilled.pop(change.old.uid, None)
+        # Backfill can have its turn before the holder has worked out its new start.
         frees = change.vacated_node or change.alters_pod("terminating")
         if self._lines and frees and not is_holder_uid(change.old.uid):
             for job in self.holders:

@@ -13,6 +13,8 @@ AT_ONCE = 0.0
 class Seniority(NamedTuple):
     """Of a job that waits for room."""
 
+    key: str
+    """A gang's name or a pod's UID."""
     pod: Pod
     """Its pod of lowest priority."""
     created: float
@@ -36,7 +38,10 @@ def yields_to(profile: Profile, pod: Pod, job: Seniority) -> bool:
     """Whether the pod has agreed to be evicted, and passes a job that was already starving.
 
     Only a younger pod of no higher priority does, or its replacement could evict the job in turn.
+    Of a pod that an earlier leader placed, that is all that is known.
     """
+    if pod.node_name and (jobs := profile.queues.backfilled.get(pod.uid)) is not None:
+        return job.key in jobs and not pod.terminating
     is_passing = (pod.started or math.inf) >= int(job.starves_at)
     is_younger = (pod.created or profile.clock()) >= job.created
     if pod.terminating or not (is_passing and is_younger and has_opted_in(profile, pod)):

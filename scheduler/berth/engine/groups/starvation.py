@@ -45,7 +45,7 @@ class Starvation:
 
     def _seniority(self, gang: Gang, entries: list[QueuedPod]) -> Seniority:
         weakest = min((entry.pod for entry in entries), key=attrgetter("priority"))
-        return Seniority(weakest, gang.arrival[0], self._starves_at(gang, entries))
+        return Seniority(gang.group.name, weakest, gang.arrival[0], self._starves_at(gang, entries))
 
     def take_turn(self, gang: Gang, entries: list[QueuedPod]) -> bool:
         """Put a starving gang in line for the reservation, and return whether it is first."""
