@@ -62,6 +62,8 @@ class Checks:
         if job.minimum or pod.nominated or job.evictable or node_name not in model.nodes:
             return
         binding = [h for h in holds if h.reserved_for not in ("", pod.name) and self._binds(h, pod)]
+        if pod.priority > 0 and not pod.queue:
+            binding = [hold for hold in binding if hold.team not in model.queues]
         for owner in {hold.reserved_for for hold in binding if hold.node == node_name}:
             held = defaultdict(list)
             for hold in binding:

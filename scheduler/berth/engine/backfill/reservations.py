@@ -202,7 +202,7 @@ class Reservations:
         if begins and self._jobs and has_opted_in(profile, pod):
             self._policy.backfilled[pod.uid] = {
                 job.key
-                for job in self.holders
+                for job in ([] if placement.nominated else self.holders)
                 if placement.node_name in _nodes(job.room)
                 and yields_to(profile, pod, job.seniority)
             } - {pod.uid}
