@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -16,7 +17,7 @@ from berth.engine.queue.heap import Heap
 from berth.engine.state import State
 from berth.framework.profile import Profile
 from berth.framework.queues import QueueMembership, QueuePolicy
-from berth.framework.verdicts import Change
+from berth.framework.verdicts import Change, PluginError
 from berth.model.pod import Pod
 
 _HOLDER_PREFIX = "held/"
@@ -199,13 +200,14 @@ class Reservations:
 
     def note_placement(self, placement: Placement, begins: bool) -> None:
         pod, profile = placement.entry.pod, placement.entry.profile
-        if begins and self._jobs and has_opted_in(profile, pod):
-            self._policy.backfilled[pod.uid] = {
-                job.key
-                for job in ([] if placement.nominated else self.holders)
-                if placement.node_name in _nodes(job.room)
-                and yields_to(profile, pod, job.seniority)
-            } - {pod.uid}
+        if not begins:
+            return
+        holders = [] if placement.nominated else [j for j in self.holders if j.key != pod.uid]
+        with suppress(PluginError):  # The pod is assumed by now, and its attempt must go on.
+            if has_opted_in(profile, pod):
+                here = (job for job in holders if placement.node_name in _nodes(job.room))
+                passed = {job.key for job in here if yields_to(profile, pod, job.seniority)}
+                self._policy.backfilled[pod.uid] = passed
 
     def _notice(self, change: Change) -> None:
         if change.vacated_node:
@@ -224,7 +226,9 @@ class Reservations:
                 self._state.queue.subqueues.announce(plugin, partial(self._may_use, job, profile))
 
     def _may_use(self, job: WaitingJob, profile: Profile, pod: Pod) -> bool:
-        return self._admits(job, profile, [pod])
+        group = profile.groups.by_member.get(pod.uid)
+        is_own = job.key in (pod.uid, group and group.name)
+        return not is_own and self._admits(job, profile, [pod])
 
     def _admit_starving(self) -> None:
         while self._not_starving.due(self._state.clock()):
