@@ -278,3 +278,10 @@ def test_a_pod_that_had_the_reservation_itself_is_no_backfill_to_the_next():
     assert list(harness.delete(queued_pod("b-0")).binds()) == ["a-0"]
     harness.run(400)
     assert harness.evicted() == []
+
+
+def test_a_queue_that_is_back_within_what_it_deserves_takes_another_teams_idle_room():
+    own, placed = queue("c", deserved=2), [running("c-0", 1, "small"), running("a-0", 1, "n")]
+    cluster = [node("n"), node("small", cpu=1), queue("a", deserved=1), own, *placed]
+    harness = started(*cluster, *LARGE["pod"], queued_pod("c-1", 2))
+    assert harness.delete(placed[0]).binds(10) == {"c-1": "n"}

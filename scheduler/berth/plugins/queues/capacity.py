@@ -128,9 +128,14 @@ class QueueCapacity(TeamLimits):
     def _gains_from(self, other: Pod) -> Callable[[Pod], bool]:
         teams, theirs = self.teams, self.teams.of(other)
         capped = {team for team in theirs if teams.quotas[team].max}
+        # Back within what it deserves, a queue can take held room even if nobody borrows.
+        owed = teams.tree.with_min.intersection(theirs) if theirs and self.context.holds() else ()
+        may_reclaim = super()._may_reclaim
 
         def gains(pod: Pod) -> bool:
-            own = teams.of(pod) if self._limited else ()
+            own = teams.of(pod) if self._limited or owed else ()
+            if any(team in owed for team in own) and may_reclaim(pod):
+                return True
             if not own or own[0] not in self._limited:
                 return False
             return bool(teams.tree.guaranteed) or not capped.isdisjoint(own)

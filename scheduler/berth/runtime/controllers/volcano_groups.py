@@ -27,13 +27,13 @@ class GroupReport(NamedTuple):
     """A merge patch of its status. Empty for none."""
 
 
-class _Condition(NamedTuple):
+class _GroupCondition(NamedTuple):
     type: str
     reason: str
     message: str
 
 
-_SCHEDULED = _Condition("Scheduled", "MinimumPlaced", "")
+_SCHEDULED = _GroupCondition("Scheduled", "MinimumPlaced", "")
 
 
 def group_report(scheduler: Scheduler, group: CustomObject) -> GroupReport:
@@ -51,7 +51,7 @@ def group_report(scheduler: Scheduler, group: CustomObject) -> GroupReport:
         return GroupReport(queue, shown, {})
 
     phase = _progress(group, gang, members) if gang and members else ""
-    condition: _Condition | None = _SCHEDULED
+    condition: _GroupCondition | None = _SCHEDULED
     if not phase and (condition := _objection(teams, queue, group)):
         phase = "Pending"
     elif phase in ("", "Unknown"):
@@ -87,7 +87,7 @@ def _progress(group: CustomObject, gang: Group, members: Sequence[Pod]) -> str:
     return "Running" if has_minimum or carries_on else "Unknown"
 
 
-def _objection(teams: QueueTeams | None, queue: str, group: CustomObject) -> _Condition | None:
+def _objection(teams: QueueTeams | None, queue: str, group: CustomObject) -> _GroupCondition | None:
     """Use is not counted: a waiting gang occupies nothing, and reclaim needs its pods to exist."""
     try:
         spec = read_spec(group, volcano.VolcanoGroupSpec)
@@ -111,7 +111,7 @@ def _objection(teams: QueueTeams | None, queue: str, group: CustomObject) -> _Co
     return None
 
 
-def _why_waiting(scheduler: Scheduler, members: Sequence[Pod]) -> _Condition | None:
+def _why_waiting(scheduler: Scheduler, members: Sequence[Pod]) -> _GroupCondition | None:
     for pod in members:
         if (entry := scheduler.queue.entries.get(pod.uid)) and entry.reported:
             reason, message, _ = entry.reported
@@ -119,11 +119,11 @@ def _why_waiting(scheduler: Scheduler, members: Sequence[Pod]) -> _Condition | N
     return None
 
 
-def _held(reason: str, message: str) -> _Condition:
-    return _Condition("Unschedulable", reason, message)
+def _held(reason: str, message: str) -> _GroupCondition:
+    return _GroupCondition("Unschedulable", reason, message)
 
 
-def _condition_changes(status: Status, wanted: _Condition | None) -> dict[str, Any]:
+def _condition_changes(status: Status, wanted: _GroupCondition | None) -> dict[str, Any]:
     shown = status.get("conditions") or []
     if wanted is None:
         return {"conditions": None} if shown else {}

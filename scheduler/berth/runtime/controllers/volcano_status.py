@@ -31,7 +31,7 @@ _RESEND_SECONDS = 10.0
 _MOST_PATCHES = 100_000
 
 
-class _Patch(NamedTuple):
+class _StatusWrite(NamedTuple):
     item: CustomObject
     changes: Status
     term: int
@@ -92,7 +92,9 @@ class VolcanoStatus:
 
 class _Patcher:
     def __init__(self, kind: Kind[CustomObject], subresource: str, writer: Writer) -> None:
-        self.backlog: Backlog[_Patch] = Backlog(self._send, lambda _, new: new, 2, _MOST_PATCHES)
+        self.backlog: Backlog[_StatusWrite] = Backlog(
+            self._send, lambda _, new: new, 2, _MOST_PATCHES
+        )
         self._kind = kind
         self._subresource = subresource
         self._writer = writer
@@ -104,9 +106,9 @@ class _Patcher:
         if not changes:
             self.backlog.discard(meta.uid)
         elif self._sent_for.get(meta.uid) != meta.resource_version:
-            self.backlog.add(meta.uid, _Patch(item, changes, term))
+            self.backlog.add(meta.uid, _StatusWrite(item, changes, term))
 
-    async def _send(self, patch: _Patch) -> None:
+    async def _send(self, patch: _StatusWrite) -> None:
         meta = patch.item.metadata
         self._sent_for[meta.uid] = meta.resource_version
         # With the version, a late patch cannot reopen a queue that has just been closed.
