@@ -27,6 +27,8 @@ from berth.framework.verdicts import NoRemedy, Preemption
 from berth.model.pod import Pod, is_same_request
 from berth.preemption.victims import fits_without
 
+_MOST_IDLE_NODES = 8
+
 
 class PodAttempts:
     def __init__(
@@ -164,6 +166,12 @@ def _checked(
             profile.cluster.release_unpromised(remedy.node_name)
             if fits_without(profile, pod, node, ()):
                 return remedy
+    if profile.cluster.holds:  # Held room that has come free may spare the victims.
+        idle = np.isin(nodes.rows, profile.cluster.holds.rows())
+        for resource, amount in profile.needs(pod).items():
+            idle &= nodes.free(resource) >= amount
+        idle[np.flatnonzero(idle)[_MOST_IDLE_NODES:]] = False
+        node = nodes.where(idle | nodes.among(node))
     with profile.slicer.uninterrupted():
         again = find_remedy(profile, pod, decide(profile, pod, Random(0), node).diagnosis)
     if isinstance(again, Preemption):
