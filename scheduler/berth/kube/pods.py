@@ -141,8 +141,11 @@ async def evict(writer: Writer, term: int, victim: PodRef, message: str) -> bool
     try:
         await writer.send(Rank.BINDING, term, "patch", *target, patch, subresource="status")
         options = {"preconditions": {"uid": victim.uid}}
-        await writer.send(Rank.BINDING, term, "delete", *target, options)
-    except (NotFoundError, ConflictError):
+        try:
+            await writer.send(Rank.BINDING, term, "delete", *target, options)
+        except ConflictError:  # Only here does it mean that another pod has taken the name.
+            return False
+    except NotFoundError:
         return False
     except ApiError as error:
         if not names_another_uid(error):

@@ -160,7 +160,7 @@ def refusals(api):
 
 def schedule_one_of_everything(api, proxy):
     # These make Berth read a pod back and count a repeated event, which it otherwise seldom does.
-    proxy.inject("patch", "pods/status", status=409, times=1)
+    proxy.inject("patch", "pods/status", name="plain", status=409, times=1)
     refusing = proxy.inject("create", "pods/binding", name="plain", status=400)
     api.create(pod("plain"))
 

@@ -52,3 +52,14 @@ def test_a_useless_nomination_is_cleared_and_a_foreign_one_honoured(api, start_b
     assert not nomination(api, "stale")
     api.delete("Pod", "foreign")
     assert wait_until_bound(api, "stale") == "n1"
+
+
+def test_a_conflict_in_marking_a_victim_does_not_pass_for_its_eviction(
+    api, proxy, kubelet, start_berth
+):
+    api.create_all([priority_class("high", 100), node("n1", cpu=4)])
+    api.create(pod("victim", cpu=4, nodeName="n1"))
+    start_berth(kubeconfig=proxy.kubeconfig)
+    proxy.inject("patch", "pods/status", name="victim", status=409, times=1)
+    api.create(pod("urgent", cpu=4, priorityClassName="high"))
+    assert wait_until_bound(api, "urgent") == "n1"
