@@ -3,9 +3,12 @@
 import json
 
 import pytest
+from typer.testing import CliRunner
 
+from berth.cli.main import app
 from berth.model.kinds import NODES, PODS
 from berth.model.meta import InputError
+from berth.planning.explain.installs import INSTALL_LABELS
 from berth.planning.simulation.outcome import simulate
 from tests.parity.dice import Dice
 from tests.parity.random_clusters import placement_scenario
@@ -89,6 +92,37 @@ def test_the_live_scheduler_preempts_what_was_simulated(api, control_plane, star
     wait_until_as_predicted(api, prediction)
     gone = {f"default/p{value}" for value in values} - set(map(pod_key, api.list("Pod")))
     assert gone == set(prediction["preempted"]) != set()
+
+
+def test_the_installed_configuration_is_used_and_named(api, control_plane):
+    labels = dict(each.split("=") for each in INSTALL_LABELS.split(","))
+    pool = {"pool": "batch"}
+    api.create_all([node("busy", labels=pool), node("idle", labels=pool), node("web", cpu=8)])
+    api.create(pod("old", cpu=1, nodeName="busy"))
+    for name, preset in ("batch", "binpack"), ("berth", "classic"):
+        config = json.dumps({"profiles": [{"schedulerName": name}]})
+        data = {"config.yaml": config, "preset": preset, "nodeSelector": "pool=batch"}
+        data["plugins"] = "cheap.py"
+        api.create(manifest("v1", "ConfigMap", name, namespace="default", labels=labels, data=data))
+    flags = "--from-cluster", "--kubeconfig", control_plane.kubeconfig
+    pods = [
+        pod("small", cpu=1, schedulerName="batch"),
+        pod("large", cpu=5, schedulerName="batch"),
+        pod("foreign", cpu=5, schedulerName="default-scheduler"),
+    ]
+    result = simulated(*flags, "--compare", "default", stdin=pods)
+    used = "ConfigMap default/batch, profile batch, preset binpack, nodes with pool=batch"
+    assert result["configuration"] == used
+    assert [each["name"] for each in result["notEvaluated"]] == ["cheap.py"]
+    assert result["placed"] == {"default/small": "busy", "default/foreign": "web"}
+    assert result["pending"]["default/large"].startswith("0/2 nodes")
+    assert result["presets"]["default"]["placed"]["default/small"] == "idle"
+    result = simulated(*flags, "--preset", "default", "--node-selector", "", stdin=pods[1:2])
+    assert result["configuration"] == "ConfigMap default/batch, profile batch, preset default"
+    assert result["placed"] == {"default/large": "web"}
+    text = CliRunner().invoke(app, ["simulate", *map(str, flags)]).stdout
+    assert "\nConfiguration: ConfigMap default/berth, profile berth, preset classic" in text
+    assert "\nLeft out cheap.py: plugin code" in text
 
 
 def test_manifests_go_to_the_namespace_of_the_context(api, control_plane):

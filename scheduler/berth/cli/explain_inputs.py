@@ -11,22 +11,20 @@ import msgspec
 from berth.cli.explain_evictions import NoEvictionError, disruption_notes, explain_gone
 from berth.cli.explain_members import OWNERS, NoOwnerError, telling_pod
 from berth.cli.inputs import read_manifests, take_snapshot
+from berth.cli.installed import find_installs
 from berth.kube.client import ApiClient, with_client
 from berth.kube.decoding import decode_object
-from berth.kube.errors import DeniedError, NotFoundError
+from berth.kube.errors import NotFoundError
 from berth.model.documents import Document
 from berth.model.meta import ApiObject, InputError, Kind
 from berth.model.pod_object import PodObject
 from berth.planning.explain.answer import Explanation
 from berth.planning.explain.choice import Flags, choose, without_install
 from berth.planning.explain.explanation import explain
-from berth.planning.explain.installs import CONFIG_MAPS, INSTALL_LABELS, ConfigMap
 from berth.planning.explain.subject import Subject
 from berth.planning.explain.unapplied import POD_MAKERS, Unapplied
 from berth.planning.manifests.apply import MANIFEST_KINDS
 from berth.planning.snapshot import OfflineScheduler, kinds_read
-
-_USUAL_NAMESPACES = ("berth-system", "berth", "kube-system")
 
 
 class _WholePod(ApiObject, frozen=True):
@@ -141,20 +139,3 @@ def _subject(whole: _WholePod) -> Subject:
     except msgspec.ValidationError as error:
         meta = whole.metadata
         raise InputError(f"Cannot read pod {meta.namespace}/{meta.name}: {error}.") from error
-
-
-async def find_installs(client: ApiClient) -> list[ConfigMap] | None:
-    """Berth's ConfigMaps, or None if none was found but the user may not list them all."""
-    everywhere = await _installs_in(client, "")
-    if everywhere is not None:
-        return everywhere
-    found = [await _installs_in(client, namespace) for namespace in _USUAL_NAMESPACES]
-    return [each for visible in found for each in visible or ()] or None
-
-
-async def _installs_in(client: ApiClient, namespace: str) -> list[ConfigMap] | None:
-    try:
-        pages = [page async for page in client.pages(CONFIG_MAPS, namespace, INSTALL_LABELS)]
-    except DeniedError:
-        return None
-    return [decode_object(CONFIG_MAPS, raw) for page in pages for raw in page.items or ()]

@@ -1,4 +1,4 @@
-"""Reads the cluster for explain, simulate and rebalance: from an API server, files, or both."""
+"""Reads the cluster for the offline commands: from an API server, files, or both."""
 
 import sys
 import time

@@ -106,13 +106,13 @@ def rebalance(
         if not filenames:
             name = scheduler_name or choice.settings.profiles[0].scheduler_name
             choice = installed_choice(flags, name, kubeconfig, context)
-            doubts = [f"Left out {each.name}: {each.why.rstrip('.')}." for each in choice.skipped]
+            description, *doubts = choice.lines()
             if apply and doubts and config is None and preset is None:
                 raise InputError(
                     f"The scheduler's configuration is not fully known. {' '.join(doubts)} "
                     "To move pods all the same, state it with --preset or --config."
                 )
-            report.notes += [f"Configuration: {choice.description}", *doubts]
+            report.notes += [description, *doubts]
         if apply:
             from berth.kube.client import with_client
 

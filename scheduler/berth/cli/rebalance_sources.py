@@ -30,7 +30,7 @@ _FLUSH_SECONDS = 10
 def installed_choice(
     flags: Flags, scheduler_name: str, kubeconfig: Path | None, context: str | None
 ) -> Choice:
-    from berth.cli.explain_inputs import find_installs
+    from berth.cli.installed import find_installs
     from berth.kube.client import with_client
 
     return choose(flags, with_client(kubeconfig, context, find_installs), scheduler_name)

@@ -7,11 +7,12 @@ import typer
 from berth.cli.options import (
     ConfigOption,
     ContextOption,
+    InstalledNodeSelectorOption,
+    InstalledPresetOption,
     KubeconfigOption,
     Output,
     OutputOption,
     PluginOption,
-    PresetOption,
 )
 from berth.cli.plugins import load_plugins, prints_to_stderr
 from berth.model.meta import InputError
@@ -32,7 +33,8 @@ def simulate(
         typer.Argument(metavar="[FILE]...", help="More of the same, as after -f *.yaml."),
     ] = None,
     from_cluster: Annotated[
-        bool, typer.Option("--from-cluster", help="Start from the cluster's nodes and pods.")
+        bool,
+        typer.Option("--from-cluster", help="Start from the cluster, and its Berth's settings."),
     ] = False,
     namespace: Annotated[
         str | None,
@@ -66,7 +68,11 @@ def simulate(
     output: OutputOption = Output.TEXT,
     config: ConfigOption = None,
     plugin: PluginOption = None,
-    preset: PresetOption = "default",
+    preset: InstalledPresetOption = None,
+    node_selector: InstalledNodeSelectorOption = None,
+    scheduler_name: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Whose configuration, of several installs.")
+    ] = None,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
 ) -> None:
@@ -78,32 +84,29 @@ def simulate(
     if not paths and not from_cluster:
         raise InputError("There is nothing to simulate. Give -f FILE, --from-cluster, or both.")
 
-    import time
-
-    from berth.cli import inputs, simulate_output
+    from berth.cli import simulate_output
+    from berth.cli.simulate_inputs import ClusterAccess, read_start
     from berth.cli.text import print_json
-    from berth.config.presets import load_settings
-    from berth.planning.manifests.apply import MANIFEST_KINDS, apply_manifests
+    from berth.planning.explain.choice import Flags
     from berth.planning.simulation.scenario import Scenario, WhatIfs
-    from berth.planning.snapshot import Snapshot, kinds_read
 
-    presets = [preset, *(name.strip() for each in compare or () for name in each.split(","))]
+    others = [name.strip() for each in compare or () for name in each.split(",")]
+    cluster = ClusterAccess(kubeconfig, context) if from_cluster else None
     with prints_to_stderr():
         plugins = load_plugins(plugin)
-        settings = {name: load_settings(config, name, plugins=plugins) for name in presets}
-        kinds = kinds_read(*settings.values())
-    documents = inputs.read_manifests(paths)
-    snapshot = Snapshot(time.time())
-    if from_cluster:
-        snapshot = inputs.read_cluster([*kinds, *MANIFEST_KINDS], kubeconfig, context)
-    snapshot = apply_manifests(snapshot, documents, kinds, namespace or snapshot.default_namespace)
-    del documents  # In a large dump, they take more memory than all that follows.
+        flags = Flags(config, preset, node_selector, plugins, plugin or (), scheduler_name)
+        choices, snapshot = read_start(paths, namespace, cluster, flags, others)
+    main = next(iter(choices.values()))
     what_ifs = WhatIfs(drain_node or (), remove_node or (), add_node or (), nodes_needed)
     with prints_to_stderr(), simulate_output.progress_bar() as progress:
         scenario = Scenario(snapshot, what_ifs)
-        answers = {name: scenario.answer(each, seed, progress) for name, each in settings.items()}
+        answers = {
+            name: scenario.answer(each.settings, seed, progress, each.pool)
+            for name, each in choices.items()
+        }
+    installed = main if from_cluster else None
     if output is Output.JSON:
-        print_json(simulate_output.as_json(answers))
+        print_json(simulate_output.as_json(answers, installed))
     else:
-        simulate_output.show(answers, nodes_needed)
-    raise typer.Exit(1 if answers[preset].outcome.pending else 0)
+        simulate_output.show(answers, nodes_needed, installed)
+    raise typer.Exit(1 if answers[main.preset].outcome.pending else 0)

@@ -6,12 +6,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
 import numpy as np
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as ProgressBar
 
 from berth.cli.text import aligned, console, plain
 from berth.model.wording import counted, is_bytes
+from berth.planning.explain.choice import Choice
 from berth.planning.simulation.outcome import Progress, Simulation, Utilisation
 from berth.planning.simulation.scenario import Answer
 
@@ -31,12 +33,15 @@ def progress_bar() -> Iterator[Progress]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def as_json(answers: Mapping[str, Answer]) -> dict[str, Any]:
+def as_json(answers: Mapping[str, Answer], installed: Choice | None = None) -> dict[str, Any]:
     """The first answer, with all of them under `presets` if there are several."""
     bodies = {preset: _body(answer) for preset, answer in answers.items()}
     first = next(iter(answers))
-    compared = {"presets": bodies} if len(bodies) > 1 else {}
-    return {**bodies[first], "notes": answers[first].notes(), **compared}
+    whole = {**bodies[first], "notes": answers[first].notes()}
+    if installed is not None:
+        whole["configuration"] = installed.description
+        whole["notEvaluated"] = msgspec.to_builtins(installed.skipped)
+    return whole | ({"presets": bodies} if len(bodies) > 1 else {})
 
 
 def _body(answer: Answer) -> dict[str, Any]:
@@ -53,7 +58,9 @@ def _body(answer: Answer) -> dict[str, Any]:
     }
 
 
-def show(answers: Mapping[str, Answer], copied_node: str | None) -> None:
+def show(
+    answers: Mapping[str, Answer], copied_node: str | None, installed: Choice | None = None
+) -> None:
     answer = next(iter(answers.values()))
     outcome, workloads = answer.outcome, answer.workloads()
     sections = {
@@ -68,6 +75,8 @@ def show(answers: Mapping[str, Answer], copied_node: str | None) -> None:
     for title, lines in sections.items():
         if lines:
             print(title, *(f"  {plain(line)}" for line in lines), "", sep="\n")
+    for line in installed.lines() if installed else ():
+        print(plain(line))
     if copied_node is not None:
         futile = " More would not help the rest." if outcome.pending else ""
         print(f"Copies of {plain(copied_node)} needed: {answer.nodes_needed}.{futile}")

@@ -9,7 +9,7 @@ from berth.framework.plugin import Plugin
 from berth.model.documents import read_documents
 from berth.model.meta import InputError, ObjectMeta
 from berth.model.selector_text import parse_selector_text
-from berth.planning.explain.choice import Flags, choose
+from berth.planning.explain.choice import Flags, choose, likeliest_profile
 from berth.planning.explain.installs import INSTALL_LABELS, ConfigMap
 from tests.support.paths import ROOT
 
@@ -31,6 +31,22 @@ def test_the_install_with_the_pods_profile_is_chosen():
     )
     assert "FullestNode" in scorers(choice)
     assert not choice.pool.matches({"pool": "web"})
+
+
+LIKELIEST = {
+    "no install": ([], None, ["web"], "berth"),
+    "the only one, whatever its name": (["batch"], None, ["web"], "batch"),
+    "the one that the files name": (["berth", "batch"], None, ["other", "batch"], "batch"),
+    "the flag before the files": (["web", "batch"], "web", ["batch"], "web"),
+    "the usual name": (["batch", "berth"], None, [], "berth"),
+    "the first": (["web", "batch"], None, [], "web"),
+}
+
+
+@pytest.mark.parametrize(("installed", "flag", "named", "name"), LIKELIEST.values(), ids=LIKELIEST)
+def test_which_install_is_meant_without_a_pod(installed, flag, named, name):
+    installs = [ConfigMap(ObjectMeta("faulty", "ns")), *map(install, installed)]
+    assert likeliest_profile(Flags(scheduler_name=flag), installs, named) == name
 
 
 def test_each_flag_wins_by_itself(tmp_path):

@@ -1,10 +1,12 @@
 """Which configuration to decide with: the flags, over the install's, over the default."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path, PurePath
 
-from berth.config.loading import read_config
+from berth.config.loading import DEFAULT_SCHEDULER_NAME, read_config
 from berth.config.presets import settings_from
 from berth.framework.plugin import Plugin
 from berth.framework.settings import Settings
@@ -34,8 +36,31 @@ class Flags:
 class Choice:
     settings: Settings
     pool: Selector
+    preset: str
     description: str
     skipped: list[Skipped] = field(default_factory=list)
+
+    def lines(self) -> list[str]:
+        """What a command says of its configuration."""
+        doubts = (f"Left out {each.name}: {each.why.rstrip('.')}." for each in self.skipped)
+        return [f"Configuration: {self.description}", *doubts]
+
+
+def likeliest_profile(
+    flags: Flags, config_maps: Sequence[ConfigMap] | None, named: Iterable[str] = ()
+) -> str:
+    """Whose install to use where no one pod decides it. `named` is read only to break a tie."""
+    if flags.scheduler_name:
+        return flags.scheduler_name
+    installed: list[str] = []
+    for config_map in config_maps or ():
+        with suppress(InputError):  # `choose` reports it.
+            installed += map(str, read_install(config_map).scheduler_names)
+    if len(installed) == 1:
+        return installed[0]
+    own = [each.scheduler_name for each in without_install(flags, "").settings.profiles]
+    wishes = chain(named if installed else (), own, [DEFAULT_SCHEDULER_NAME], installed)
+    return next((name for name in wishes if name in installed), own[0])
 
 
 def choose(flags: Flags, config_maps: Sequence[ConfigMap] | None, scheduler_name: str) -> Choice:
@@ -108,4 +133,4 @@ def _choice(
         ]
     if selector:
         parts.append(f"nodes with {selector}")
-    return Choice(settings, parse_selector_text(selector), ", ".join(parts))
+    return Choice(settings, parse_selector_text(selector), preset, ", ".join(parts))

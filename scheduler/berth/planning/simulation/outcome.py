@@ -1,7 +1,7 @@
 """Runs the engine on a snapshot until it has nothing left to do."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -12,9 +12,10 @@ from berth.cache.cluster import ClusterCache
 from berth.engine.instructions import Bind, Evict, Instruction, Report
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.framework.settings import Settings
-from berth.model.kinds import PODS
+from berth.model.kinds import NODES, PODS
 from berth.model.pod import Pod
 from berth.model.pod_object import PodObject
+from berth.model.selectors import Selector
 from berth.planning.snapshot import OfflineScheduler, Snapshot
 
 _MOST_FUTILE_ATTEMPTS = 20
@@ -62,9 +63,47 @@ class Simulation:
         )
 
 
-def simulate(snapshot: Snapshot, settings: Settings, seed: int, progress: Progress) -> Simulation:
+def simulate(
+    snapshot: Snapshot,
+    settings: Settings,
+    seed: int,
+    progress: Progress,
+    pool: Selector | None = None,
+) -> Simulation:
     snapshot = snapshot.replacing(PODS, list(map(_daemons_first, snapshot.of(PODS))))
-    return _Run(OfflineScheduler(snapshot, settings, seed), progress).finish()
+
+    def run(pods: Iterable[PodObject], among: Selector | None) -> Simulation:
+        engine = OfflineScheduler(snapshot.replacing(PODS, pods), settings, seed, among)
+        return _Run(engine, progress).finish()
+
+    pods, own = snapshot.of(PODS), {each.scheduler_name for each in settings.profiles}
+    foreign = [p for p in pods if not p.spec.node_name and p.spec.scheduler_name not in own]
+    if (
+        pool is None
+        or not foreign
+        or all(pool.matches(n.metadata.labels) for n in snapshot.of(NODES))
+    ):
+        return run(pods, pool)
+    # Other schedulers are not kept to Berth's pool, so their pods go first, on every node.
+    first = run([*(pod for pod in pods if pod.spec.node_name), *foreign], None)
+    second = run(_after(first, pods), pool)
+    evicted = set(second.preempted)
+    second.placed |= {pod: node for pod, node in first.placed.items() if pod not in evicted}
+    second.pending |= first.pending
+    second.preempted += first.preempted
+    second.unplaced += first.unplaced
+    return second
+
+
+def _after(outcome: Simulation, pods: Iterable[PodObject]) -> Iterator[PodObject]:
+    """Those that it placed are bound, and those that it did not want are gone."""
+    gone = {*outcome.pending, *outcome.preempted}
+    for pod in pods:
+        key = f"{pod.metadata.namespace}/{pod.metadata.name}"
+        if key in outcome.placed:
+            yield replace(pod, spec=replace(pod.spec, node_name=outcome.placed[key]))
+        elif key not in gone:
+            yield pod
 
 
 def _daemons_first(pod: PodObject) -> PodObject:

@@ -7,6 +7,7 @@ from berth.framework.settings import Settings
 from berth.model.kinds import NODES, PODS
 from berth.model.meta import InputError
 from berth.model.node import HOSTNAME_LABEL
+from berth.model.selectors import Selector
 from berth.planning.manifests.draft import Draft
 from berth.planning.manifests.pods import active, workload_of
 from berth.planning.simulation.outcome import Progress, Simulation, simulate
@@ -61,12 +62,14 @@ class Scenario:
         needed = what_ifs.nodes_needed
         self._copier = None if needed is None else _copier(snapshot, needed, "--nodes-needed")
 
-    def answer(self, settings: Settings, seed: int, progress: Progress) -> Answer:
+    def answer(
+        self, settings: Settings, seed: int, progress: Progress, pool: Selector | None = None
+    ) -> Answer:
         snapshot, copier = self._snapshot, self._copier
         if copier is None:
-            return Answer(simulate(snapshot, settings, seed, progress), snapshot)
+            return Answer(simulate(snapshot, settings, seed, progress, pool), snapshot)
         copies, outcome = fewest_copies(
-            lambda copies: simulate(copier.add(snapshot, copies), settings, seed, progress)
+            lambda copies: simulate(copier.add(snapshot, copies), settings, seed, progress, pool)
         )
         return Answer(outcome, copier.add(snapshot, copies), copies)
 
