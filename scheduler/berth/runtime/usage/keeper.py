@@ -7,10 +7,11 @@ from contextlib import suppress
 
 from berth.engine.scheduler import Scheduler
 from berth.framework.settings import LeaderElectionSettings
-from berth.kube.errors import ApiError, NotFoundError, NotLeadingError
+from berth.kube.errors import ApiError, NotLeadingError
 from berth.kube.writer import Rank, Writer
 from berth.planning.explain.installs import CONFIG_MAPS
 from berth.plugins.queues.fair_share import QueueFairShare
+from berth.runtime.usage.home import UsageHome
 from berth.runtime.usage.record import KEY, decode_usage, encode_usage
 
 log = logging.getLogger(__name__)
@@ -30,8 +31,7 @@ class UsageKeeper:
     ) -> None:
         self._scheduler = scheduler
         self._writer = writer
-        self._namespace = election.lease_namespace or writer.client.source.current().own_namespace
-        self._name = f"{election.lease_name}-usage"
+        self._home = UsageHome.beside(election, writer.client)
         profiles = scheduler.profiles.values()
         policies = (each for profile in profiles for each in reversed(profile.at["queuePolicy"]))
         self._plugin = next((each for each in policies if isinstance(each, QueueFairShare)), None)
@@ -68,16 +68,13 @@ class UsageKeeper:
     async def _restore(self, plugin: QueueFairShare) -> None:
         self._due, term = 0.0, self._writer.term()
         try:
-            found = await self._writer.client.get(CONFIG_MAPS, self._namespace, self._name)
-            text = found.data.get(KEY)
-        except NotFoundError:
-            text = None
+            text = await self._home.read(self._writer.client, KEY)
         except ApiError as error:
             self._due = time.monotonic() + _REREAD_SECONDS
             self._warn("Fair share starts afresh until {} can be read", error)
             return
         if text is None:
-            log.info("%s has no past use of queues, so fair share starts afresh", self._title)
+            log.info("%s has no past use of queues, so fair share starts afresh", self._home)
         else:
             await self._adopt(plugin, text)
         self._is_read = self._writer.term() == term
@@ -93,19 +90,15 @@ class UsageKeeper:
             return
         plugin.history.restore(record.averages, record.at, self._scheduler.clock())
         self._scheduler.queue.subqueues.outdate_ranks()
-        log.info("Read the queues' past use from %s", self._title)
+        log.info("Read the queues' past use from %s", self._home)
 
     async def _save(self, plugin: QueueFairShare) -> None:
         self._due, term = time.monotonic() + _SAVE_EVERY_SECONDS, self._term
         plugin.record_all()
         await asyncio.sleep(0)
-        body = {
-            "apiVersion": CONFIG_MAPS.api_version,
-            "kind": CONFIG_MAPS.name,
-            "metadata": {"name": self._name},
-            "data": {KEY: encode_usage(plugin.history.averages(), self._scheduler.clock())},
-        }
-        target = (CONFIG_MAPS, self._namespace, self._name)
+        text = encode_usage(plugin.history.averages(), self._scheduler.clock())
+        body = self._home.holding(KEY, text)
+        target = (CONFIG_MAPS, self._home.namespace, self._home.name)
         try:
             await self._writer.send(Rank.STATUS, term, "apply", *target, body)
         except NotLeadingError:
@@ -113,11 +106,7 @@ class UsageKeeper:
         except ApiError as error:
             self._warn("Past use will not survive a restart until {} can be written", error)
 
-    @property
-    def _title(self) -> str:
-        return f"ConfigMap {self._namespace}/{self._name}"
-
     def _warn(self, what: str, error: Exception) -> None:
         if what not in self._warned:
             self._warned.add(what)
-            log.warning("%s: %s", what.format(self._title), error)
+            log.warning("%s: %s", what.format(self._home), error)
