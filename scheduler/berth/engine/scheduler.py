@@ -32,7 +32,7 @@ from berth.framework.profile import Profile
 from berth.framework.queues import QueuePolicy
 from berth.framework.settings import Settings
 from berth.framework.slicer import Slicer
-from berth.framework.verdicts import SCHEDULER_ERROR, PluginError
+from berth.framework.verdicts import SCHEDULER_ERROR, Change, PluginError
 from berth.model.kinds import NAMESPACES, NODES, PODS
 from berth.model.meta import Kind
 from berth.model.pod import Pod
@@ -217,6 +217,10 @@ class Scheduler:
     def on_post(self, rouse: Callable[[], object]) -> None:
         """Have `rouse` called, on the poster's thread, whenever a plugin posts a callback."""
         self._callbacks.on_post = rouse
+
+    def on_change(self, listener: Callable[[Change], None]) -> None:
+        """Have `listener` called after each change to the cache, other than those of trials."""
+        self._state.listeners.append(listener)
 
     def eviction_failed(
         self, preemptor: Pod | None, survivors: Iterable[Pod], message: str

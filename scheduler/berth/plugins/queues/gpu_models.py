@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from berth import Mask, Node, Nodes, Pod
+from berth.model.gpus import MODEL_LABEL_SUFFIXES, models_of
 from berth.model.quotas import MODEL_SIGN
-
-_LABEL_SUFFIXES = (".product", ".product-name")
-"""NVIDIA's and AMD's node labellers name the label after the resource."""
 
 
 class GpuModels:
@@ -51,19 +49,8 @@ def nodes_of_model(nodes: Nodes, name: str) -> Mask:
     resource, sign, model = name.partition(MODEL_SIGN)
     if not sign:
         return nodes.mask(True)
-    first, second = (nodes.matching({resource + suffix: model}) for suffix in _LABEL_SUFFIXES)
+    first, second = (nodes.matching({resource + suffix: model}) for suffix in MODEL_LABEL_SUFFIXES)
     return first | second
-
-
-def models_of(node: Node | None) -> dict[str, str]:
-    """A device whose node has no such label has the empty model."""
-    if node is None:
-        return {}
-    return {
-        resource: next(filter(None, (node.labels.get(resource + s) for s in _LABEL_SUFFIXES)), "")
-        for resource in node.allocatable
-        if resource.endswith("/gpu") or any(resource + s in node.labels for s in _LABEL_SUFFIXES)
-    }
 
 
 def _with_models(pod: Pod, models: dict[str, str]) -> Pod:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from berth import NODES, PODS, Change, Context, Pod
 from berth.model import volcano
+from berth.model.gpus import models_of
 from berth.model.kinds import ELASTIC_QUOTAS, NAMESPACES, QUEUES, VOLCANO_GROUPS
 from berth.model.quotas import ElasticQuota, Quota
 from berth.model.volcano import DEFAULT_QUEUE
-from berth.plugins.queues.gpu_models import GpuModels, models_of
+from berth.plugins.queues.gpu_models import GpuModels
 from berth.plugins.queues.settings import QueueSettings, read_queue, read_quotas
 from berth.plugins.queues.tree import Queue, QueueTree, Tally, add_to
 from berth.plugins.quotas.teams import Stage, Teams, stage_of
