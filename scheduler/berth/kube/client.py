@@ -40,7 +40,6 @@ _SLOW = aiohttp.ClientTimeout(total=90, sock_connect=_CONNECT_SECONDS, sock_read
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
 # The server then abandons a write when Berth stops waiting for it.
 _WRITE_QUERY = f"?timeout={REQUEST_SECONDS}s"
-_APPLY_QUERY = "&fieldManager=berth&force=true"
 _NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 USER_AGENT = f"berth/{version('berth-scheduler')}"
 _INSTANT_SECONDS = 0.001
@@ -89,6 +88,7 @@ class ApiClient(AbstractAsyncContextManager["ApiClient"]):
         *,
         subresource: str = "",
         guard: Callable[[], None] | None = None,
+        manager: str = "berth",
     ) -> bytes:
         """Create, update, patch, apply or delete. `guard` may raise to stop the request.
 
@@ -97,7 +97,8 @@ class ApiClient(AbstractAsyncContextManager["ApiClient"]):
         path = kind.path(namespace, name) + (f"/{subresource}" if subresource else "")
         path, content_type = path + _WRITE_QUERY, "application/json"
         if verb == "apply":
-            verb, path, content_type = "patch", path + _APPLY_QUERY, "application/apply-patch+yaml"
+            verb, content_type = "patch", "application/apply-patch+yaml"
+            path += f"&fieldManager={manager}&force=true"
         elif verb == "patch":
             style = "strategic-merge" if (kind.name, subresource) == ("Pod", "status") else "merge"
             content_type = f"application/{style}-patch+json"

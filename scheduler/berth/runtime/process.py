@@ -38,6 +38,7 @@ from berth.runtime.loop import SchedulingLoop, SoleReplica
 from berth.runtime.metrics import Metrics
 from berth.runtime.rebalancing.rebalancer import Rebalancer
 from berth.runtime.usage.keeper import UsageKeeper
+from berth.runtime.usage.ledger_keeper import LedgerKeeper
 
 log = logging.getLogger(__name__)
 
@@ -99,6 +100,7 @@ class _SchedulerProcess:
         self._loop = SchedulingLoop(self._scheduler, self._dispatcher, leadership, metrics)
         self._usage = UsageKeeper(self._scheduler, writer, self._election)
         self._loop.before_term.append(self._usage.begin_term)
+        self._ledger = LedgerKeeper(self._scheduler, writer, self._election)
         metrics.follow(self._scheduler, self._informers.by_kind.values(), leadership.term)
         self._rebalancer = None
         if rebalancing is not None:
@@ -204,13 +206,16 @@ class _SchedulerProcess:
             status = VolcanoStatus(self._scheduler, self._writer, lambda: self._loop.term)
             self._supervise(status.run())
         self._supervise(self._usage.run())
+        self._supervise(self._ledger.run())
 
     async def _shut_down(self) -> None:
         self._dispatcher.dispatch(self._writer.term())
         settled = await self._dispatcher.finish(_FINISH_SECONDS)
         # They bear on no decision, so the successor need not wait for them.
         self._writer.events_need_term = False
-        nominated, _ = await asyncio.gather(self._finish_status(), self._usage.finish())
+        nominated, *_ = await asyncio.gather(
+            self._finish_status(), self._usage.finish(), self._ledger.finish()
+        )
         if not settled:
             log.warning("Some writes may still land, so the Lease is left to expire")
         elif self._elector is not None and self._contending is not None:

@@ -15,11 +15,11 @@ _FORMAT = 1
 _Amount = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
 
 
-class _Versioned(msgspec.Struct):
+class Versioned(msgspec.Struct):
     format: int
 
 
-class UsageRecord(_Versioned):
+class UsageRecord(Versioned):
     at: Annotated[float, msgspec.Meta(ge=0)]
     averages: dict[str, dict[str, _Amount]]
 
@@ -35,7 +35,7 @@ def encode_usage(averages: Averages, at: float) -> str:
 def decode_usage(text: str) -> UsageRecord:
     """Raises ValueError."""
     try:
-        if (version := msgspec.json.decode(text, type=_Versioned).format) != _FORMAT:
+        if (version := msgspec.json.decode(text, type=Versioned).format) != _FORMAT:
             raise ValueError(f"it has format {version}, and this Berth reads {_FORMAT}")
         return msgspec.json.decode(text, type=UsageRecord)
     except (msgspec.DecodeError, RecursionError) as error:

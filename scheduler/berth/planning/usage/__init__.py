@@ -1,0 +1,1 @@
+"""GPU time by queue and model, from a ledger and from the pods that remain."""
