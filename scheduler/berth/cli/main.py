@@ -14,6 +14,8 @@ from berth.cli.rebalance import rebalance
 from berth.cli.run import run
 from berth.cli.simulate import simulate
 from berth.cli.text import plain_lines
+from berth.cli.top import top
+from berth.cli.usage import usage
 from berth.model.meta import InputError
 
 # Few objects form garbage cycles, so collecting often would only cost time.
@@ -30,6 +32,8 @@ app.command()(simulate)
 app.command()(demo)
 app.command()(explain)
 app.command()(rebalance)
+app.command()(top)
+app.command()(usage)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,0 +1,173 @@
+"""The picture that `berth top` draws. Colour only repeats what the characters say."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import msgspec
+from rich.text import Text
+
+from berth.cli.options import Output
+from berth.cli.tables import WIDTH, figure_table, model_title, rfc3339, shortened, wrapped
+from berth.cli.text import console, plain, print_json
+from berth.model.wording import counted
+from berth.planning.top.overview import STATES, ModelGpus, NodeGpus, NodeOverview, Overview
+
+_SIGNS = dict(zip(STATES, "#+.!x", strict=True))
+_COLOURS = dict(zip(STATES, ("blue", "yellow", "green", "red", "dim"), strict=True))
+_MOST_CELLS = 16
+_MOST_ROWS = 24
+_NAME_WIDTH = 26
+
+_Cells = tuple[int, ...]
+"""How many cells of a picture are in each of the states."""
+
+
+class Frame(NamedTuple):
+    overview: Overview
+    at: float
+    notes: list[str]
+
+
+class _Drawn(NamedTuple):
+    node: NodeOverview
+    cells: _Cells
+    remark: str
+
+
+def show(frame: Frame, output: Output) -> None:
+    if output is Output.JSON:
+        print_json(as_json(frame))
+    else:
+        console().print(drawn(frame), soft_wrap=True)
+
+
+def as_json(frame: Frame) -> dict[str, Any]:
+    return {"at": rfc3339(frame.at), **msgspec.to_builtins(frame.overview), "notes": frame.notes}
+
+
+def drawn(frame: Frame) -> Text:
+    nodes, models = frame.overview.nodes, frame.overview.models
+    sections: list[Sequence[Text | str]] = [[] if nodes else ["There are no nodes."]]
+    if models:
+        sections += [_totals(models), _largest_jobs(models)]
+    elif nodes:
+        sections.append(["No node offers GPUs."])
+    by_model: dict[tuple[str, str], list[_Drawn]] = defaultdict(list)
+    for node in nodes:
+        for gpus in node.gpus:
+            by_model[gpus.resource, gpus.model].append(_by_gpu(node, gpus))
+    for model in models:
+        sections.append(_picture(_title(model), by_model[model.resource, model.model]))
+    if others := [_by_cpu(node) for node in nodes if not node.gpus]:
+        sections.append(_picture("Without GPUs, by CPU", others))
+    legend = (Text.assemble((_SIGNS[state], _COLOURS[state]), f" {state}") for state in STATES)
+    sections.append([*([Text("  ").join(legend)] if nodes else []), *wrapped(frame.notes)])
+    lines = [line for section in sections if section for line in (*section, "")]
+    return Text("\n").join(Text(line) if isinstance(line, str) else line for line in lines[:-1])
+
+
+def _title(model: ModelGpus) -> str:
+    return model_title(model.resource, model.model)
+
+
+def _totals(models: Sequence[ModelGpus]) -> list[str]:
+    figures = [[getattr(each, name) for name in ("total", *STATES)] for each in models]
+    titles = list(map(_title, models))
+    if len(models) > 1:
+        titles.append("All")
+        figures.append([sum(column) for column in zip(*figures, strict=True)])
+    rows = ([title, *(f"{n:,}" for n in row)] for title, row in zip(titles, figures, strict=True))
+    return figure_table([["MODEL", "GPUS", *map(str.upper, STATES)], *rows])
+
+
+def _largest_jobs(models: Sequence[ModelGpus]) -> list[str]:
+    ranked = sorted(models, key=lambda model: -model.largest_job.gpus)
+    lines = []
+    for model in ranked:
+        if (job := model.largest_job).gpus:
+            shape = f"{job.pods:,} pods of {job.gpus_per_pod:,}" if job.pods > 1 else "one pod"
+            offer = f": {counted(job.gpus, 'GPU')} as {shape}"
+            if job.gpus_in_any_pods > job.gpus:
+                offer += f", or {job.gpus_in_any_pods:,} in smaller pods"
+            lines.append(f"  {shortened(_title(model), WIDTH - 2 - len(offer))}{offer}")
+    if not lines:
+        return ["No job that needs a GPU could start now."]
+    return ["Largest job that could start now", *lines]
+
+
+def _by_gpu(node: NodeOverview, gpus: NodeGpus) -> _Drawn:
+    counts = [getattr(gpus, state) for state in STATES]
+    remarks = [gpus.closed_by, _holders(node)]
+    if sum(counts) > _MOST_CELLS:
+        remarks.insert(0, f"{gpus.used:,} of {gpus.total:,} used")
+        return _Drawn(node, _scaled(counts), "; ".join(filter(None, remarks)))
+    return _Drawn(node, tuple(counts), "; ".join(filter(None, remarks)))
+
+
+def _by_cpu(node: NodeOverview) -> _Drawn:
+    used = node.requested.get("cpu", 0)
+    idle = max(node.allocatable.get("cpu", 0) - used, 0)
+    held = min(node.held.get("cpu", 0), idle)
+    closed = (idle - held) * node.cordoned
+    remark = "; ".join(filter(None, ("cordoned" * node.cordoned, _holders(node))))
+    return _Drawn(node, _scaled([used, held, idle - held - closed, 0, closed]), remark)
+
+
+def _holders(node: NodeOverview) -> str:
+    more = f" and {len(node.held_for) - 1:,} more" if len(node.held_for) > 1 else ""
+    return f"held for {node.held_for[0]}{more}" if node.held_for else ""
+
+
+def _scaled(amounts: Sequence[int]) -> _Cells:
+    """Any amount above 0 gets a cell, so that a node never looks full or empty when it is not."""
+    spare = _MOST_CELLS - sum(map(bool, amounts))
+    ends = (round(spare * each / (sum(amounts) or 1)) for each in accumulate(amounts, initial=0))
+    spans = zip(amounts, pairwise(ends), strict=True)
+    return tuple(bool(amount) + end - start for amount, (start, end) in spans)
+
+
+def _picture(title: str, nodes: Sequence[_Drawn]) -> list[Text | str]:
+    """Where there are too many to list, the nodes that look alike share a row."""
+    groups = [[each] for each in nodes]
+    if is_grouped := len(nodes) > _MOST_ROWS:
+        alike: dict[tuple[_Cells, str], list[_Drawn]] = defaultdict(list)
+        for each in nodes:
+            alike[each.cells, each.remark].append(each)
+        groups = sorted(alike.values(), key=len, reverse=True)
+    shown = groups[:_MOST_ROWS]
+    if is_grouped:
+        shown.sort(key=lambda group: group[0].cells, reverse=True)
+    lines = [shortened(title, WIDTH - 16) + f": {counted(len(nodes), 'node')}", *_rows(shown)]
+    if rest := sum(map(len, groups[_MOST_ROWS:])):
+        lines.append(f"  and {rest:,} more; -o json lists all")
+    return lines
+
+
+def _rows(groups: Sequence[Sequence[_Drawn]]) -> Iterator[Text | str]:
+    names = [_names(group) for group in groups]
+    name_width = max(map(len, names))
+    most_cells = max(sum(group[0].cells) for group in groups)
+    for name, group in zip(names, groups, strict=True):
+        _, cells, remark = group[0]
+        row = Text(f"  {name:<{name_width}}  ")
+        for state, count in zip(STATES, cells, strict=True):
+            row.append(_SIGNS[state] * count, _COLOURS[state])
+        row.append(" " * (most_cells - sum(cells)))
+        row.append(f"  cpu {_share(group, 'cpu'):>4}  mem {_share(group, 'memory'):>4}")
+        if len(row) + 2 + len(remark := plain(remark)) <= WIDTH:
+            yield row.append(f"  {remark}".rstrip())
+        else:
+            yield from (row, f"    {shortened(remark, WIDTH - 4)}")
+
+
+def _names(group: Sequence[_Drawn]) -> str:
+    more = f" +{len(group) - 1:,}" if len(group) > 1 else ""
+    return shortened(group[0].node.name, _NAME_WIDTH) + more
+
+
+def _share(group: Sequence[_Drawn], resource: str) -> str:
+    offered = sum(each.node.allocatable.get(resource, 0) for each in group)
+    asked = sum(each.node.requested.get(resource, 0) for each in group)
+    return f"{asked / offered:.0%}" if offered else "-"

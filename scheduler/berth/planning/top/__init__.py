@@ -1,0 +1,1 @@
+"""What each node's GPUs are doing, for `berth top`."""
