@@ -142,6 +142,65 @@ rules:
     resources: [elasticquotas/status, podgroups/status]
     verbs: [patch]
 ---
+# Source: berth/templates/reader.yaml
+# For those who run berth explain, queue, top, usage and simulate --from-cluster. Bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "berth-reader.berth-system"
+  labels:
+    app.kubernetes.io/component: reader
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+rules:
+  # What decisions depend on, and what turns a manifest into pods.
+  - apiGroups: [""]
+    resources:
+      - limitranges
+      - namespaces
+      - nodes
+      - persistentvolumeclaims
+      - persistentvolumes
+      - replicationcontrollers
+      - services
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [list]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [queues]
+    verbs: [list]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [elasticquotas]
+    verbs: [list]
+  # What can be explained by name.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list]
+  - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [get, list]
+  # Why a pod that is gone was evicted.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [list]
+---
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -186,6 +245,29 @@ rules:
     resources: [configmaps]
     resourceNames: ["berth-usage"]
     verbs: [get, create, patch]
+---
+# Source: berth/templates/reader.yaml
+# The rest of it. In a ClusterRole, this would show every ConfigMap of the cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "berth-reader"
+  namespace: "berth-system"
+  labels:
+    app.kubernetes.io/component: reader
+    app.kubernetes.io/instance: berth
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/version: 0.1.0
+rules:
+  # The installed configuration is found by its labels.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: ["berth-usage"]
+    verbs: [get]
+
 ---
 # Source: berth/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

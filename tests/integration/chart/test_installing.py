@@ -230,7 +230,7 @@ def test_berth_needs_every_right_of_the_chart_and_no_other(
     (container,) = spec["containers"]
     # Tests listen on loopback only.
     flags.remove(f"--listen=:{container['ports'][0]['containerPort']}")
-    granted = rights(only(objects, "ClusterRole"), only(objects, "Role"))
+    granted = rights(only(objects, "ClusterRole", "scheduler"), only(objects, "Role", "scheduler"))
     granted = {(verb, resource) for verb, _, resource in granted}
 
     def used():
@@ -270,7 +270,7 @@ def test_roles_that_predate_queues_keep_berth_scheduling(
     api, control_plane, cluster_helm, start_berth
 ):
     cluster_helm("install", "berth", CHART, "--set=volcanoCRDs=true")
-    role = only(installed(cluster_helm), "ClusterRole")
+    role = only(installed(cluster_helm), "ClusterRole", "scheduler")
     name, added = role["metadata"]["name"], {"scheduling.volcano.sh", "scheduling.k8s.io", "batch"}
     older = [rule for rule in role["rules"] if added.isdisjoint(rule["apiGroups"])]
     api.patch("ClusterRole", name, {"rules": older})

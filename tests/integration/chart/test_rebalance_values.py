@@ -15,7 +15,9 @@ def test_rebalancing_and_the_right_to_evict_come_together_and_are_off_by_default
     options = {"reasons": "taint, bunched", "min-age": "1h", "max-moves": 5}
     off, on = render(), render(values={"rebalance": {"enabled": True, "options": options}})
     assert not flags(off, "--rebalance-every")
-    added = rights(only(on, "ClusterRole")) - rights(only(off, "ClusterRole"))
+    added = rights(only(on, "ClusterRole", "scheduler")) - rights(
+        only(off, "ClusterRole", "scheduler")
+    )
     assert added == {("create", "", "pods/eviction")}
     [every] = flags(on, "--rebalance-every")
     policy = Policy(frozenset({Reason.TAINT, Reason.BUNCHED}), min_age=3600, max_moves=5)

@@ -74,7 +74,7 @@ def test_the_role_lists_and_watches_exactly_what_some_configuration_reads():
         for kind in kinds_read(*settings)
         for verb in ("list", "watch")
     }
-    granted = rights(only(render(), "ClusterRole"))
+    granted = rights(only(render(), "ClusterRole", "scheduler"))
     assert {right for right in granted if right[0] in ("list", "watch")} == needed
 
 
@@ -256,4 +256,6 @@ def test_selectors_find_berth_and_not_the_test_pod():
 def test_volcanos_definitions_and_writes_come_only_when_wanted(values, defined, writes):
     objects, group = render(values=values), "scheduling.volcano.sh"
     assert sum(each["metadata"]["name"].endswith(group) for each in objects) == defined
-    assert (("patch", group, "podgroups") in rights(only(objects, "ClusterRole"))) == writes
+    assert (
+        ("patch", group, "podgroups") in rights(only(objects, "ClusterRole", "scheduler"))
+    ) == writes

@@ -1,0 +1,73 @@
+{{- $name := include "berth.name" . -}}
+# For those who run berth explain, queue, top, usage and simulate --from-cluster. Bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ printf "%s-reader.%s" $name .Release.Namespace | quote }}
+  labels:
+    {{- include "berth.labels" (list . "reader") | nindent 4 }}
+rules:
+  # What decisions depend on, and what turns a manifest into pods.
+  - apiGroups: [""]
+    resources:
+      - limitranges
+      - namespaces
+      - nodes
+      - persistentvolumeclaims
+      - persistentvolumes
+      - replicationcontrollers
+      - services
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [list]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [queues]
+    verbs: [list]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [elasticquotas]
+    verbs: [list]
+  # What can be explained by name.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list]
+  - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [get, list]
+  # Why a pod that is gone was evicted.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [list]
+---
+# The rest of it. In a ClusterRole, this would show every ConfigMap of the cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ printf "%s-reader" $name | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "berth.labels" (list . "reader") | nindent 4 }}
+rules:
+  # The installed configuration is found by its labels.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ printf "%s-usage" $name | quote }}]
+    verbs: [get]
