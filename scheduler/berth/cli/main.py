@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from berth.cli.check_config import TAKES_RUN_FLAGS, check_config
 from berth.cli.demo import demo
 from berth.cli.explain import explain
 from berth.cli.rebalance import rebalance
@@ -28,6 +29,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(run)
+app.command(context_settings=TAKES_RUN_FLAGS)(check_config)
 app.command()(simulate)
 app.command()(demo)
 app.command()(explain)

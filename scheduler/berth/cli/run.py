@@ -17,7 +17,6 @@ from berth.cli.options import (
     PluginOption,
     PresetOption,
 )
-from berth.cli.plugins import load_plugins
 
 
 class LogLevel(StrEnum):
@@ -70,22 +69,23 @@ def run(
     as_json = log_format is Output.JSON
     logs.configure(log_level, as_json)
     with logs.logging_fatal_errors() if as_json else nullcontext():
-        from berth.config.loading import with_election
-        from berth.config.presets import load_settings
+        from berth.cli.startup import read_startup
         from berth.kube.credentials import CredentialSource
-        from berth.model.selector_text import parse_selector_text
-        from berth.planning.rebalance.policy import read_rebalancing
 
-        plugins = load_plugins(plugin)
-        settings = load_settings(config, preset, scheduler_name, plugins)
-        if leader_elect is not None:
-            settings = with_election(settings, leader_elect)
-        pool = parse_selector_text(node_selector)
-        rebalancing = read_rebalancing(rebalance_every, rebalance_option or [], plugins)
-        if kubeconfig is None and settings.client.kubeconfig:
-            kubeconfig = Path(settings.client.kubeconfig)
+        startup = read_startup(
+            config,
+            plugin,
+            preset,
+            scheduler_name,
+            node_selector,
+            leader_elect,
+            rebalance_every,
+            rebalance_option,
+        )
+        if kubeconfig is None and startup.settings.client.kubeconfig:
+            kubeconfig = Path(startup.settings.client.kubeconfig)
         source = CredentialSource(kubeconfig, context)
 
         from berth.runtime.process import serve
 
-        serve(settings, pool, source, listen, rebalancing)
+        serve(startup.settings, startup.pool, source, listen, startup.rebalancing)
