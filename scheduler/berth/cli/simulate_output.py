@@ -38,6 +38,7 @@ def as_json(answers: Mapping[str, Answer], installed: Choice | None = None) -> d
     bodies = {preset: _body(answer) for preset, answer in answers.items()}
     first = next(iter(answers))
     whole = {**bodies[first], "notes": answers[first].notes()}
+    whole["leftOut"] = [each._asdict() for each in answers[first].snapshot.left_out]
     if installed is not None:
         whole["configuration"] = installed.description
         whole["notEvaluated"] = msgspec.to_builtins(installed.skipped)
@@ -70,7 +71,7 @@ def show(
         "Requested": _totals(outcome),
         "Fullest nodes" if len(outcome.cluster.nodes) > _MOST_ROWS else "Nodes": _nodes(outcome),
         "Presets": _comparison(answers) if len(answers) > 1 else [],
-        "Notes": _limited(answer.notes()),
+        "Notes": _limited(_notes(answer)),
     }
     for title, lines in sections.items():
         if lines:
@@ -80,11 +81,19 @@ def show(
     if copied_node is not None:
         futile = " More would not help the rest." if outcome.pending else ""
         print(f"Copies of {plain(copied_node)} needed: {answer.nodes_needed}.{futile}")
+    left_out = len(answer.snapshot.left_out)
     print(
         f"{len(outcome.placed):,} placed, {len(outcome.pending):,} pending, "
         f"{len(outcome.preempted):,} preempted. "
         f"Nodes in use: {outcome.nodes_in_use():,} of {len(outcome.cluster.nodes):,}."
+        + (f" Left out: {counted(left_out, 'object')}." if left_out else "")
     )
+
+
+def _notes(answer: Answer) -> list[str]:
+    """A chart's many custom resources must not push the other notes off the end."""
+    endings = tuple({f": {each.why}." for each in answer.snapshot.left_out})
+    return sorted(answer.notes(), key=lambda note: note.endswith(endings))
 
 
 def _placed(outcome: Simulation, workloads: Mapping[str, str]) -> list[str]:

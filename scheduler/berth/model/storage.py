@@ -41,7 +41,7 @@ class _ClaimResources(Wire, frozen=True):
     requests: _StorageAmount = _StorageAmount()
 
 
-class _ClaimSpec(Wire, frozen=True):
+class ClaimSpec(Wire, frozen=True):
     access_modes: tuple[str, ...] = ()
     resources: _ClaimResources = _ClaimResources()
     selector: LabelSelector | None = None
@@ -52,7 +52,7 @@ class _ClaimSpec(Wire, frozen=True):
 
 
 class Claim(ApiObject, frozen=True):
-    spec: _ClaimSpec = _ClaimSpec()
+    spec: ClaimSpec = ClaimSpec()
     status: _Phase = _Phase()
 
     @property

@@ -20,6 +20,14 @@ class Undecodable(NamedTuple):
     problem: str
 
 
+class LeftOut(NamedTuple):
+    """An object of the files whose pods, if it has any, were not made."""
+
+    kind: str
+    name: str
+    why: str
+
+
 @dataclass(frozen=True)
 class Snapshot:
     now: float
@@ -32,6 +40,7 @@ class Snapshot:
     """What was assumed or left out in making it, in sentences for the user."""
     default_namespace: str = "default"
     """Where `kubectl apply` would put a manifest that names none."""
+    left_out: list[LeftOut] = field(default_factory=list)
 
     def of(self, kind: Kind[T]) -> Sequence[T]:
         return self.objects.get(kind, ())

@@ -14,6 +14,7 @@ from berth.planning.explain.explanation import explain
 from berth.planning.explain.unapplied import Unapplied
 from berth.planning.snapshot import OfflineScheduler, Snapshot, kinds_read
 from tests.support.manifests import node
+from tests.support.operators import pytorch_job, replicas, spark, volcano_job
 
 TEMPLATE = """
   template:
@@ -115,3 +116,37 @@ def test_a_gang_that_the_files_lack_is_named(tmp_path):
 def test_namesakes_are_never_guessed_between(tmp_path):
     with pytest.raises(InputError, match=r"Deployment a/web and Deployment b/web\. Name one"):
         chosen_among_namesakes(tmp_path, "deployment/web", None)
+
+
+OPERATED = {
+    "the largest pod": (
+        pytorch_job({"Master": replicas(cpu=1), "Worker": replicas(2, cpu=5)}),
+        "w-worker-0",
+        ("PyTorchJob", "/spec/pytorchReplicaSpecs/Worker/template/spec/containers/0/"),
+    ),
+    "a template in a list": (
+        volcano_job(replicas(0), replicas(1, cpu=5)),
+        "w-default1-0",
+        ("Job", "/spec/tasks/1/template/spec/containers/0/"),
+    ),
+    "no template": (spark({"cores": 5}), "w-exec-1", ("Pod", "/spec/containers/0/")),
+}
+
+
+@pytest.mark.parametrize(("resource", "name", "patched"), OPERATED.values(), ids=OPERATED)
+def test_an_operators_pod_is_explained_and_its_template_is_patched(resource, name, patched):
+    answer = answer_for(json.dumps(resource))
+    assert (answer.pod, answer.fits) == (f"default/{name}", False)
+    action = answer.suggestions[0].actions[0]
+    [edit] = action.patch
+    assert (action.kind, edit["path"].removesuffix("resources")) == patched
+
+
+def test_an_operators_resource_says_whose_configuration_to_use():
+    data = io.BytesIO(json.dumps(spark(batchScheduler="batch")).encode())
+    assert Unapplied(parse_documents(data, "f", 1 << 20), "", "ns").scheduler_name == "batch"
+
+
+def test_a_suspended_resource_is_said_to_be_so():
+    with pytest.raises(InputError, match="SparkApplication w: it is suspended"):
+        answer_for(json.dumps(spark(suspend=True)))

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from berth.model.kinds import PODS
 from tests.support.manifests import manifest, node, pod, priority_class
 from tests.support.simulation import applied, deployment, outcome, owned, pods_of
 from tests.support.workloads import workload
@@ -128,14 +129,20 @@ def test_a_pod_from_a_cluster_is_not_admitted_again():
     assert (pods["old"].priority, pods["new"].priority) == (0, 9)
 
 
-def test_unknown_kinds_are_ignored_with_a_note_if_they_make_pods():
+def test_custom_resources_and_suspended_jobs_are_left_out_with_a_note():
     job = workload("Job", "nightly")
     snapshot = applied(
         manifest("v1", "ConfigMap", "settings", data={"a": "b"}),
         manifest("serving.knative.dev/v1", "Service", "other", spec={"selector": 3}),
-        manifest("batch/v1", "CronJob", "nightly", spec={"jobTemplate": {"spec": job["spec"]}}),
+        manifest("argoproj.io/v1alpha1", "Rollout", "web", namespace="a", spec=job["spec"]),
+        manifest("rbac.authorization.k8s.io/v1", "Role", "reader"),
+        manifest("gateway.networking.k8s.io/v1", "Gateway", "edge"),
+        workload("Job", "later", {"suspend": True}),
     )
-    assert not any(snapshot.objects.values())
-    assert snapshot.notes == [
-        "in.yaml, document 3 (line 30), CronJob nightly: its pods are not simulated."
+    assert not snapshot.of(PODS)
+    names = [each.name for each in snapshot.left_out]
+    assert names == ["other", "a/web", "edge", "default/later"]
+    assert snapshot.notes[1::2] == [
+        "in.yaml, document 3 (line 30), Rollout web: its pods are not simulated.",
+        "in.yaml, document 6 (line 60), Job later: it is suspended, so its pods are not simulated.",
     ]

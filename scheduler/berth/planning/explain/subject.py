@@ -23,6 +23,8 @@ class Origin:
     name: str
     spec: Spec
     """The pod's spec as it stands there, before the API server and controllers add to it."""
+    path: str = "/spec"
+    """Where it stands, as a JSON pointer."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,6 @@ class Subject:
         """The patch that makes these edits, to the pod or to the manifest that it comes from."""
         meta = self.wire.metadata
         origin = self.origin or Origin("Pod", meta.name, self.spec)
-        path = "/spec" if origin.kind == "Pod" else "/spec/template/spec"
         anew = self.origin is None and not all(change.in_place for change in changes)
         before = _edited(origin.spec, ())
         return Action(
@@ -66,7 +67,7 @@ class Subject:
             kind=origin.kind,
             namespace=meta.namespace,
             name=origin.name,
-            patch=list(patch_between(before, _edited(before, changes), path)),
+            patch=list(patch_between(before, _edited(before, changes), origin.path)),
         )
 
 

@@ -1,5 +1,6 @@
 """The pod that manifests would make, if they were applied."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,18 +11,22 @@ from berth.model.documents import Document
 from berth.model.groups import GROUP_LABEL
 from berth.model.kinds import PODS
 from berth.model.meta import InputError, Kind
-from berth.model.pod_object import PodObject, containers_of
+from berth.model.pod_object import PodObject
+from berth.model.requests import pod_requests
 from berth.model.volcano import GROUP_NAME
 from berth.model.wording import listed, some
 from berth.planning.explain.subject import Origin, Subject
-from berth.planning.manifests.apply import apply_manifests
+from berth.planning.manifests.apply import SUSPENDED, apply_manifests
 from berth.planning.manifests.draft import Draft
+from berth.planning.manifests.operators.fields import read_strictly
+from berth.planning.manifests.operators.kinds import RECIPES, operator_kind
 from berth.planning.manifests.pods import is_finished, workload_of
-from berth.planning.manifests.reading import Manifest, manifests_in
-from berth.planning.manifests.schema import WORKLOADS, WrittenPod
+from berth.planning.manifests.reading import Manifest, blaming, manifests_in
+from berth.planning.manifests.schema import WORKLOADS, OperatedPod, WrittenPod
 from berth.planning.snapshot import Snapshot
 
-POD_MAKERS = [kind.name for kind in (PODS, *WORKLOADS)]
+_MAKERS: list[Kind[Any]] = [PODS, *WORKLOADS, *RECIPES]
+POD_MAKERS = list(dict.fromkeys(kind.name for kind in _MAKERS))
 
 
 class Applied(NamedTuple):
@@ -40,31 +45,59 @@ class Unapplied:
         self._documents = documents
         self._default_namespace = namespace
         self._manifest = _chosen(manifests_in(documents), name, namespace, kind)
-        path = ("spec",) if self._manifest.kind == "Pod" else ("spec", "template", "spec")
-        self._spec: Spec = _at(self._manifest.content, *path) or {}
+        self._path = ("spec",) if self._manifest.kind == "Pod" else ("spec", "template", "spec")
 
     @property
     def scheduler_name(self) -> str:
-        return str(_at(self._spec, "schedulerName") or "default-scheduler")
+        content = self._manifest.content
+        name = _at(content, *self._path, "schedulerName")
+        if kind := operator_kind(self._manifest):
+            with blaming(self._manifest.place):
+                recipe = RECIPES[kind](read_strictly(content, kind.wire_type))
+            names = [each.template.spec.scheduler_name for each in recipe.pod_sets]
+            name = next((each for each in names if each != "default-scheduler"), None)
+        return str(name or "default-scheduler")
 
     def applied_to(self, cluster: Snapshot, kinds: Iterable[Kind[Any]]) -> Applied:
         snapshot = apply_manifests(cluster, self._documents, kinds, self._default_namespace)
         kind, name = self._manifest.kind, _name(self._manifest)
-        pods = sorted(self._pods(snapshot), key=lambda p: (not _is_new(p), bool(p.spec.node_name)))
+        pods = sorted(self._pods(snapshot), key=_most_telling)
         if not pods:
-            raise InputError(f"{self._manifest.place}: it would run no pod, so none is explained.")
+            place = self._manifest.place
+            suspended = f"{place}: {SUSPENDED}." in snapshot.notes
+            why = "it is suspended and would run no pod" if suspended else "it would run no pod"
+            raise InputError(f"{place}: {why}, so none is explained.")
         pod = pods[0]
         if not _is_new(pod):
             snapshot.notes.append(f"{kind} {name} would get no new pod. This is one that it has.")
             return Applied(snapshot, pod, None)
         if (new := sum(map(_is_new, pods))) > 1:
+            which = "largest" if isinstance(pod, OperatedPod) else "first"
             snapshot.notes.append(
-                f"This is the first of {new:,} new pods of {kind} {name}. "
+                f"This is the {which} of {new:,} new pods of {kind} {name}. "
                 "`berth simulate` places them all."
             )
         spec = msgspec.to_builtins(pod.spec)
-        origin = Origin(kind, name, _with_requests(self._spec, spec))
+        origin = self._origin(pod, spec)
+        if origin is None:
+            origin = Origin("Pod", pod.metadata.name, spec)
+            snapshot.notes.append(
+                f"The operator builds this pod, so a patch is for the pod. Make the same change "
+                f"in {kind} {name}."
+            )
         return Applied(snapshot, pod, Subject(pod, spec, origin))
+
+    def _origin(self, pod: PodObject, admitted: Spec) -> Origin | None:
+        """None unless the pod's containers are those of a template, to which fixes can apply."""
+        path: tuple[str, ...] = self._path
+        if isinstance(pod, OperatedPod):
+            path = (*re.findall(r"\w+", pod.template_path), "spec")
+        written = _at(self._manifest.content, *path)
+        containers = list(filter(None, _at(written, "containers") or ()))
+        if isinstance(pod, OperatedPod) and len(containers) != len(pod.spec.containers):
+            return None
+        spec = _with_requests(written, admitted)
+        return Origin(self._manifest.kind, _name(self._manifest), spec, "/" + "/".join(path))
 
     def _pods(self, snapshot: Snapshot) -> Iterable[PodObject]:
         content, draft = self._manifest.content, Draft(snapshot)
@@ -115,6 +148,14 @@ def _chosen(manifests: Iterable[Manifest], name: str, namespace: str, kind: str)
     )
 
 
+def _most_telling(pod: PodObject) -> tuple[int, ...]:
+    """A new pod that needs a node. Of an operator's, the largest: a launcher fits anywhere."""
+    asked = pod_requests(pod.spec).real if isinstance(pod, OperatedPod) else {}
+    devices = sum(amount for resource, amount in asked.items() if "/" in resource)
+    size = devices, asked.get("cpu", 0), asked.get("memory", 0)
+    return not _is_new(pod), bool(pod.spec.node_name), *(-each for each in size)
+
+
 def _is_new(pod: PodObject) -> bool:
     return isinstance(pod, WrittenPod)
 
@@ -137,6 +178,8 @@ def _group(manifest: Manifest) -> Any:
 def _at(value: Any, *path: str) -> Any:
     """None where the shape is wrong. Applying the manifest then names the field."""
     for key in path:
+        if isinstance(value, list):
+            value = {str(number): item for number, item in enumerate(value)}
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
@@ -144,7 +187,10 @@ def _at(value: Any, *path: str) -> Any:
 def _with_requests(written: Spec, admitted: Spec) -> Spec:
     """A request that comes from a limit or a LimitRange is lowered by writing it down."""
     spec: Spec = msgspec.json.decode(msgspec.json.encode(written))
-    owners = zip([spec, *containers_of(spec)], [admitted, *containers_of(admitted)], strict=True)
+    owners = [(spec, admitted)]
+    for key in ("containers", "initContainers"):
+        # An operator may have added an init container at the end.
+        owners += zip(filter(None, spec.get(key) or ()), admitted[key], strict=False)
     for owner, complete in owners:
         if requests := _at(complete, "resources", "requests"):
             owner["resources"] = (owner.get("resources") or {}) | {"requests": requests}

@@ -7,11 +7,14 @@ from msgspec.structs import replace
 
 from berth.model.documents import Document
 from berth.model.kinds import NAMESPACES, NODES, PODS, PRIORITY_CLASSES, REPLICATION_CONTROLLERS
-from berth.model.meta import ApiObject, Kind
+from berth.model.meta import ApiObject, Kind, ObjectMeta
 from berth.planning.manifests.admission import Admission
 from berth.planning.manifests.claims import add_ephemeral_claims, bind_new_claims
 from berth.planning.manifests.defaults import with_label_keys
 from berth.planning.manifests.draft import Draft
+from berth.planning.manifests.operators.kinds import RECIPES
+from berth.planning.manifests.operators.making import Operators
+from berth.planning.manifests.operators.recipe import Recipe
 from berth.planning.manifests.pods import check_room
 from berth.planning.manifests.reading import blaming, manifests_in, within
 from berth.planning.manifests.schema import (
@@ -43,6 +46,7 @@ MANIFEST_KINDS: tuple[Kind[Any], ...] = (
 """The kinds that `apply_manifests` looks up in the cluster."""
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
+SUSPENDED = "it is suspended, so its pods are not simulated"
 
 
 def apply_manifests(
@@ -58,16 +62,30 @@ def apply_manifests(
         with blaming(manifest.place):
             store.put(manifest)
     workloads = _leading_workloads(draft, store)
-    _refuse_too_many(workloads, store)
+    recipes = _recipes(draft, store)
+    _refuse_too_many(workloads, recipes, store)
     admission = Admission(draft)
     controllers = Controllers(draft, admission)
+    operators = Operators(draft, admission)
+    dumped = {key: each for key, each in recipes.items() if each[0].resource_version}
     for key, place in store.places.items():
         kind, namespace, name = key
         with blaming(place):
             if key in workloads:
                 controllers.settle(kind, workloads[key], store.previous.get(key))
+                if kind is WHOLE_JOBS and workloads[key].spec.suspend:
+                    draft.leave_out(place, kind.name, f"{namespace}/{name}", SUSPENDED)
+            elif key in recipes and key not in dumped:
+                operators.settle(kind, *recipes[key])
             elif kind is PODS and (pod := draft.get(kind, name, namespace)):
                 _admit(draft, admission, pod)
+    # A dump may also hold the Jobs, StatefulSets or RayCluster that make a resource's pods.
+    for has_parent in (True, False) if dumped else ():
+        operators = Operators(draft, admission)
+        for key, (meta, recipe) in dumped.items():
+            if bool(meta.controller) == has_parent:
+                with blaming(store.places[key]):
+                    operators.settle(key[0], meta, recipe)
     bind_new_claims(draft)
     _default_selectors(draft)
     _label_namespaces(draft)
@@ -86,12 +104,36 @@ def _leading_workloads(draft: Draft, store: Store) -> dict[ObjectKey, Workload]:
     return workloads
 
 
-def _refuse_too_many(workloads: dict[ObjectKey, Workload], store: Store) -> None:
+def _recipes(draft: Draft, store: Store) -> dict[ObjectKey, tuple[ObjectMeta, Recipe]]:
+    """Of the operators' resources in the files that would have pods now."""
+    recipes = {}
+    for key, place in store.places.items():
+        kind, namespace, name = key
+        if kind in RECIPES and (item := draft.get(kind, name, namespace)):
+            with blaming(place):
+                recipe = RECIPES[kind](item)
+            if recipe.suspended:
+                draft.leave_out(place, kind.name, f"{namespace}/{name}", SUSPENDED)
+            elif not recipe.finished:
+                recipes[key] = item.metadata, recipe
+                if recipe.note and not item.metadata.resource_version:
+                    draft.notes.append(f"{place}: {recipe.note}.")
+    return recipes
+
+
+def _refuse_too_many(
+    workloads: dict[ObjectKey, Workload],
+    recipes: dict[ObjectKey, tuple[ObjectMeta, Recipe]],
+    store: Store,
+) -> None:
+    counts = [(k, wanted_count(k[0], each), count_field(k[0])) for k, each in workloads.items()]
+    for key, (_, recipe) in recipes.items():
+        counts += [(key, each.count, each.count_field) for each in recipe.pod_sets]
     total = 0
-    for key, workload in workloads.items():
-        total += wanted_count(key[0], workload)
+    for key, count, field in counts:
+        total += count
         with blaming(store.places[key]):
-            check_room(total, count_field(key[0]))
+            check_room(total, field)
 
 
 def _admit(draft: Draft, admission: Admission, pod: Any) -> None:

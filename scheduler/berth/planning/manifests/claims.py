@@ -1,6 +1,7 @@
 """Claims as the controllers would make them, and as they would be bound without the scheduler."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -12,7 +13,7 @@ from berth.model.storage import Claim, PersistentVolume, StorageClass
 from berth.model.volumes import ClaimSource
 from berth.planning.manifests.draft import Draft, owned_by
 from berth.planning.manifests.reading import decode
-from berth.planning.manifests.schema import Workload, WrittenEphemeral, WrittenSpec, WrittenVolume
+from berth.planning.manifests.schema import WrittenEphemeral, WrittenSpec, WrittenVolume
 
 _BOUND = {"pv.kubernetes.io/bind-completed": "yes"}
 _DEFAULT_MARKS = (
@@ -22,15 +23,15 @@ _DEFAULT_MARKS = (
 
 
 def with_stateful_claims(
-    draft: Draft, workload: Workload, pod_name: str, spec: WrittenSpec
+    draft: Draft, templates: Iterable[Claim], pod_name: str, namespace: str, spec: WrittenSpec
 ) -> WrittenSpec:
     """Mount a StatefulSet pod's claims, and create those that do not exist yet."""
-    namespace, volumes = workload.metadata.namespace, {each.name: each for each in spec.volumes}
-    for template in workload.spec.volume_claim_templates:
+    volumes = {each.name: each for each in spec.volumes}
+    for template in templates:
         volume, name = template.metadata.name, f"{template.metadata.name}-{pod_name}"
         volumes[volume] = WrittenVolume(name=volume, persistent_volume_claim=ClaimSource(name))
         if draft.get(CLAIMS, name, namespace) is None:
-            _add_claim(draft, template, name, namespace, None)
+            add_claim(draft, template, name, namespace, None)
     return replace(spec, volumes=tuple(volumes.values()))
 
 
@@ -48,7 +49,7 @@ def add_ephemeral_claims(draft: Draft, pod: PodObject) -> None:
             template = Claim(spec=replace(old.spec, volume_name=""))
         else:
             continue
-        _add_claim(draft, template, name, meta.namespace, owned_by(PODS, meta))
+        add_claim(draft, template, name, meta.namespace, owned_by(PODS, meta))
 
 
 def bind_new_claims(draft: Draft) -> None:
@@ -68,7 +69,7 @@ def bind_new_claims(draft: Draft) -> None:
             _bind(draft, claim, volume)
 
 
-def _add_claim(
+def add_claim(
     draft: Draft, template: Claim, name: str, namespace: str, owner: OwnerReference | None
 ) -> None:
     marks = template.metadata

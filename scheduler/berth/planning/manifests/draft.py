@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any
 
 from berth.model.meta import Kind, Labels, ObjectMeta, OwnerReference, T
-from berth.planning.snapshot import Snapshot
+from berth.planning.snapshot import LeftOut, Snapshot
 
 
 class Draft:
@@ -16,6 +16,7 @@ class Draft:
 
     def __init__(self, base: Snapshot) -> None:
         self.notes = list(base.notes)
+        self._left_out = list(base.left_out)
         self.now = datetime.fromtimestamp(base.now, UTC)
         self.unreadable_kinds = base.unreadable_kinds
         self._base = base
@@ -68,9 +69,14 @@ class Draft:
             creation_timestamp=self.now,
         )
 
+    def leave_out(self, place: str, kind: str, name: str, why: str) -> None:
+        self.notes.append(f"{place}: {why}.")
+        self._left_out.append(LeftOut(kind, name, why))
+
     def snapshot(self) -> Snapshot:
         objects = {kind: list(items.values()) for kind, items in self._objects.items()}
-        return replace(self._base, objects=objects, notes=list(dict.fromkeys(self.notes)))
+        notes = list(dict.fromkeys(self.notes))
+        return replace(self._base, objects=objects, notes=notes, left_out=self._left_out)
 
 
 def owned_by(kind: Kind[Any], meta: ObjectMeta) -> OwnerReference:

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from berth.model.kinds import PODS, REPLICA_SETS
-from berth.model.meta import Labels, OwnerReference
+from berth.model.meta import Labels, ObjectMeta, OwnerReference
 from berth.model.pod import HASH_LABEL, WorkloadKey
 from berth.model.pod_object import PodObject
 from berth.planning.manifests.claims import add_ephemeral_claims
 from berth.planning.manifests.defaults import with_label_keys
 from berth.planning.manifests.draft import Draft
 from berth.planning.manifests.reading import ManifestError
-from berth.planning.manifests.schema import Workload, WrittenPod, WrittenSpec
+from berth.planning.manifests.schema import OperatedPod, Workload, WrittenPod, WrittenSpec
 
 MAX_PODS = 300_000
 """Twice what Kubernetes supports in one cluster."""
@@ -39,6 +39,11 @@ def add_pod(
     add_ephemeral_claims(draft, pod)
 
 
+def job_labels(job: ObjectMeta) -> dict[str, str]:
+    own = {"job-name": job.name, "controller-uid": job.uid}
+    return own | {f"batch.kubernetes.io/{key}": value for key, value in own.items()}
+
+
 def check_room(pods_after: int, field: str) -> None:
     if pods_after > MAX_PODS:
         raise ManifestError(field, f"that makes {pods_after:,} pods, and the limit is {MAX_PODS:,}")
@@ -46,6 +51,8 @@ def check_room(pods_after: int, field: str) -> None:
 
 def workload_of(draft: Draft, pod: PodObject) -> WorkloadKey | None:
     """The topmost controller that is known: a Deployment rather than its ReplicaSet."""
+    if isinstance(pod, OperatedPod):
+        return pod.maker
     meta, owner = pod.metadata, pod.metadata.controller
     if owner is None:
         return None

@@ -50,6 +50,10 @@ class Manifest:
     place: str
     """The file, the document and the object, for messages."""
 
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
 
 def manifests_in(documents: Iterable[Document]) -> Iterator[Manifest]:
     for document in documents:

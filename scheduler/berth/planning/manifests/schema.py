@@ -81,6 +81,15 @@ class WrittenPod(PodObject, frozen=True):
     spec: WrittenSpec = WrittenSpec()
 
 
+class OperatedPod(WrittenPod, frozen=True, kw_only=True):
+    """One that is made here for an operator."""
+
+    maker: tuple[str, str, str]
+    """The kind, namespace and name of the resource."""
+    template_path: str
+    """Empty if the resource has no template for it."""
+
+
 class WrittenNodeStatus(NodeStatus, frozen=True):
     capacity: dict[str, Quantity] = {}
 

@@ -10,6 +10,8 @@ from berth.model.kinds import CLAIMS, NODES, PODS, QUEUES, VOLCANO_GROUPS
 from berth.model.meta import ApiObject, Kind, ObjectMeta, Wire
 from berth.model.volcano import QueueSpec, VolcanoGroupSpec
 from berth.planning.manifests.draft import Draft
+from berth.planning.manifests.operators.fields import read_strictly
+from berth.planning.manifests.operators.kinds import RECIPES, operator_kind
 from berth.planning.manifests.reading import Manifest, ManifestError, decode, within
 from berth.planning.manifests.schema import (
     WHOLE_CONTROLLERS,
@@ -25,6 +27,13 @@ ObjectKey = tuple[Kind[Any], str, str]
 _WRITTEN_TYPES: dict[Kind[Any], type[ApiObject]] = {PODS: WrittenPod, NODES: WrittenNode}
 _SPEC_TYPES: dict[Kind[Any], type[Wire]] = {QUEUES: QueueSpec, VOLCANO_GROUPS: VolcanoGroupSpec}
 """Of kinds whose spec is kept undecoded, and checked by their definition in a cluster."""
+
+_BUILT_IN = frozenset(
+    {"admissionregistration", "apiextensions", "apiregistration", "authentication", "authorization"}
+    | {"certificates", "coordination", "discovery", "events", "flowcontrol.apiserver", "networking"}
+    | {"node", "rbac.authorization", "resource", "scheduling", "storage", "storagemigration"}
+)
+"""Kubernetes' own API groups under k8s.io. The others there belong to custom resources."""
 
 
 class _Generating(Wire, frozen=True):
@@ -46,8 +55,10 @@ class Store:
     def put(self, manifest: Manifest) -> None:
         """Raises ManifestError."""
         kinds = [k for k in self._kinds.get(manifest.kind.lower(), ()) if _is_a(k, manifest)]
-        if not kinds and _makes_pods(manifest):
-            self._draft.notes.append(f"{manifest.place}: its pods are not simulated.")
+        if (operated := operator_kind(manifest)) and _is_a(operated, manifest):
+            kinds.append(operated)
+        if not kinds:
+            self._pass_over(manifest)
         identity = None
         for kind in kinds:
             item = _decoded(kind, manifest.content)
@@ -58,6 +69,19 @@ class Store:
                 item = self._over(key, old, item, manifest)
             self._draft.put(kind, item)
             self.places[key] = manifest.place
+
+    def _pass_over(self, manifest: Manifest) -> None:
+        if _makes_pods(manifest):
+            why = "its pods are not simulated"
+        elif "." in manifest.group and manifest.group.removesuffix(".k8s.io") not in _BUILT_IN:
+            why = "Berth does not know this kind, so any pods that it makes are not simulated"
+        else:
+            return
+        meta = manifest.content.get("metadata")
+        meta = meta if isinstance(meta, dict) else {}
+        parts = meta.get("namespace"), meta.get("name") or meta.get("generateName")
+        name = "/".join(map(str, filter(None, parts)))
+        self._draft.leave_out(manifest.place, manifest.kind, name, why)
 
     def _identity(self, kind: Kind[Any], meta: ObjectMeta, manifest: Manifest) -> ObjectMeta:
         draft = self._draft
@@ -94,9 +118,7 @@ def _body(item: ApiObject) -> ApiObject:
 
 def _is_a(kind: Kind[Any], manifest: Manifest) -> bool:
     """False for another project's kind of the same name, such as Knative's Service."""
-    group, own_group = (
-        each.rpartition("/")[0] for each in (manifest.api_version, kind.api_version)
-    )
+    group, own_group = manifest.group, kind.group
     if group != own_group and "." in group:
         return False
     if group != own_group or not manifest.api_version:
@@ -120,6 +142,9 @@ def _makes_pods(manifest: Manifest) -> bool:
 
 
 def _decoded(kind: Kind[Any], content: dict[str, Any]) -> ApiObject:
+    if kind in RECIPES:
+        operated: ApiObject = read_strictly(content, kind.wire_type)
+        return operated
     spec = content.get("spec")
     if kind is WHOLE_CONTROLLERS and isinstance(spec, dict) and spec.get("selector"):
         content = content | {"spec": spec | {"selector": {"matchLabels": spec["selector"]}}}

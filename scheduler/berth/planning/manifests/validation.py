@@ -42,34 +42,34 @@ def validate(item: object, content: Mapping[str, Any]) -> None:
     """`item` was decoded from `content`. Raises ManifestError."""
     if isinstance(item, WrittenPod):
         with within("spec"):
-            _pod_spec(item.spec, content.get("spec") or {})
+            check_pod_spec(item.spec, content.get("spec") or {})
     elif isinstance(item, Workload):
         with within("spec"):
             _workload(item, content.get("spec") or {})
     elif isinstance(item, WrittenNode):
-        _quantities("status.capacity", item.status.capacity)
-        _quantities("status.allocatable", item.status.allocatable)
+        check_quantities("status.capacity", item.status.capacity)
+        check_quantities("status.allocatable", item.status.allocatable)
         for number, taint in enumerate(item.spec.taints):
-            _one_of(f"spec.taints[{number}].effect", taint.effect, _EFFECTS)
+            check_one_of(f"spec.taints[{number}].effect", taint.effect, _EFFECTS)
     elif isinstance(item, PriorityClass):
         _int32("value", item.value)
     elif isinstance(item, RuntimeClass):
-        _quantities("overhead.podFixed", item.overhead.pod_fixed)
+        check_quantities("overhead.podFixed", item.overhead.pod_fixed)
     elif isinstance(item, PodGroup):
-        _quantities("spec.minResources", item.spec.min_resources)
+        check_quantities("spec.minResources", item.spec.min_resources)
     elif isinstance(item, ElasticQuota):
-        _quantities("spec.min", item.spec.min)
-        _quantities("spec.max", item.spec.max)
+        check_quantities("spec.min", item.spec.min)
+        check_quantities("spec.max", item.spec.max)
     elif isinstance(item, LimitRange):
         for number, limit in enumerate(item.spec.limits):
             with within(f"spec.limits[{number}]"):
-                _quantities("min", limit.min)
-                _quantities("max", limit.max)
-                _quantities("default", limit.default)
-                _quantities("defaultRequest", limit.default_request)
+                check_quantities("min", limit.min)
+                check_quantities("max", limit.max)
+                check_quantities("default", limit.default)
+                check_quantities("defaultRequest", limit.default_request)
 
 
-def _quantities(field: str, written: Mapping[str, Quantity]) -> None:
+def check_quantities(field: str, written: Mapping[str, Quantity]) -> None:
     for resource, quantity in written.items():
         try:
             to_nanos(quantity)
@@ -79,7 +79,7 @@ def _quantities(field: str, written: Mapping[str, Quantity]) -> None:
 
 def _workload(workload: Workload, content: Mapping[str, Any]) -> None:
     spec = workload.spec
-    _field_names(content, _WORKLOAD_FIELDS)
+    check_field_names(content, _WORKLOAD_FIELDS)
     counts = {
         "replicas": spec.replicas,
         "parallelism": spec.parallelism,
@@ -92,11 +92,13 @@ def _workload(workload: Workload, content: Mapping[str, Any]) -> None:
     if spec.selector and not parse_selector(spec.selector).matches(spec.template.metadata.labels):
         raise ManifestError("selector", "does not match the labels in spec.template.metadata")
     with within("template.spec"):
-        _pod_spec(spec.template.spec, (content.get("template") or {}).get("spec") or {})
+        check_pod_spec(spec.template.spec, (content.get("template") or {}).get("spec") or {})
 
 
-def _pod_spec(spec: WrittenSpec, content: Mapping[str, Any]) -> None:
-    _field_names(content, _POD_FIELDS)
+def check_pod_spec(spec: WrittenSpec, content: Mapping[str, Any] | None = None) -> None:
+    """`content` is what it was decoded from, if it was."""
+    content = content or {}
+    check_field_names(content, _POD_FIELDS)
     if not spec.containers:
         raise ManifestError("containers", "a pod needs at least one container")
     for field, containers in (
@@ -104,22 +106,22 @@ def _pod_spec(spec: WrittenSpec, content: Mapping[str, Any]) -> None:
         ("initContainers", spec.init_containers),
     ):
         written = (each for each in content.get(field) or () if each is not None)
-        for number, (container, raw) in enumerate(zip(containers, written, strict=True)):
+        for number, container in enumerate(containers):
             with within(f"{field}[{number}]"):
-                _field_names(raw, _CONTAINER_FIELDS)
-                _resources(container.resources)
+                check_field_names(next(written, ()), _CONTAINER_FIELDS)
+                check_resources(container.resources)
     if spec.resources:
-        _resources(spec.resources)
-    _quantities("overhead", spec.overhead)
+        check_resources(spec.resources)
+    check_quantities("overhead", spec.overhead)
     _int32("priority", spec.priority)
     if spec.preemption_policy:
-        _one_of("preemptionPolicy", spec.preemption_policy, ("PreemptLowerPriority", "Never"))
+        check_one_of("preemptionPolicy", spec.preemption_policy, ("PreemptLowerPriority", "Never"))
     _rules(spec)
 
 
-def _resources(resources: WrittenResources) -> None:
+def check_resources(resources: WrittenResources) -> None:
     for name, written in (("requests", resources.requests), ("limits", resources.limits)):
-        _quantities(f"resources.{name}", written)
+        check_quantities(f"resources.{name}", written)
         for resource, quantity in written.items():
             field = f"resources.{name}.{resource}"
             if resource not in _NATIVE_RESOURCES and not is_scalar(resource):
@@ -140,10 +142,10 @@ def _resources(resources: WrittenResources) -> None:
 def _rules(spec: WrittenSpec) -> None:
     for number, toleration in enumerate(spec.tolerations):
         field = f"tolerations[{number}]"
-        _one_of(f"{field}.operator", toleration.operator or "Equal", _TOLERATION_OPERATORS)
-        _one_of(f"{field}.effect", toleration.effect or "NoSchedule", _EFFECTS)
+        check_one_of(f"{field}.operator", toleration.operator or "Equal", _TOLERATION_OPERATORS)
+        check_one_of(f"{field}.effect", toleration.effect or "NoSchedule", _EFFECTS)
     for operator in sorted(spec.affinity.node_affinity.unknown_operators()):
-        _one_of("affinity.nodeAffinity", operator, sorted(NODE_OPERATORS))
+        check_one_of("affinity.nodeAffinity", operator, sorted(NODE_OPERATORS))
     for number, constraint in enumerate(spec.topology_spread_constraints):
         with within(f"topologySpreadConstraints[{number}]"):
             _int32("maxSkew", constraint.max_skew, least=1)
@@ -162,12 +164,12 @@ def _int32(field: str, value: int, least: int = -(2**31)) -> None:
         raise ManifestError(field, f"must be from {least:,} to {2**31 - 1:,}")
 
 
-def _one_of(field: str, value: str, valid: Collection[str]) -> None:
+def check_one_of(field: str, value: str, valid: Collection[str]) -> None:
     if value not in valid:
         raise ManifestError(field, unknown("value", value, valid).rstrip("."))
 
 
-def _field_names(written: Iterable[str], read: tuple[str, ...]) -> None:
+def check_field_names(written: Iterable[str], read: tuple[str, ...]) -> None:
     """Fields that Berth does not read are let through, unless they look like typos."""
     for name in written:
         if name not in read and (problem := _slip(name, read)):

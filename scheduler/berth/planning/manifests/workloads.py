@@ -22,7 +22,7 @@ from berth.planning.manifests.claims import with_stateful_claims
 from berth.planning.manifests.daemons import DaemonController
 from berth.planning.manifests.defaults import with_defaults
 from berth.planning.manifests.draft import Draft, owned_by
-from berth.planning.manifests.pods import active, add_pod, check_room, pods_by_workload
+from berth.planning.manifests.pods import active, add_pod, check_room, job_labels, pods_by_workload
 from berth.planning.manifests.reading import within
 from berth.planning.manifests.schema import (
     DAEMON_SETS,
@@ -35,7 +35,7 @@ from berth.planning.manifests.schema import (
     WrittenSpec,
 )
 
-_INDEX_KEY = "batch.kubernetes.io/job-completion-index"
+INDEX_KEY = "batch.kubernetes.io/job-completion-index"
 
 
 def wanted_count(kind: Kind[Any], workload: Workload) -> int:
@@ -111,8 +111,7 @@ class Controllers:
         if kind is DEPLOYMENTS:
             owner, labels = self._replica_set(workload, pods)
         elif kind is WHOLE_JOBS:
-            for key, value in ("job-name", meta.name), ("controller-uid", meta.uid):
-                labels[key] = labels[f"batch.kubernetes.io/{key}"] = value
+            labels = job_labels(meta)
         prefix = f"{meta.name}-"
         if draft.get(WHOLE_STATEFUL_SETS, meta.name, meta.namespace):
             prefix += f"{kind.name.lower()}-"  # Avoid the pod names of a StatefulSet so named.
@@ -151,13 +150,14 @@ class Controllers:
         revision = f"{meta.name}-{_revision(workload.spec.template)}"
         for pod in pods:
             revision = pod.metadata.labels.get("controller-revision-hash", revision)
+        claims = workload.spec.volume_claim_templates
         for name, ordinal in ordinals.items():
             labels = {
                 "statefulset.kubernetes.io/pod-name": name,
                 "apps.kubernetes.io/pod-index": str(ordinal),
                 "controller-revision-hash": revision,
             }
-            own_spec = with_stateful_claims(draft, workload, name, spec)
+            own_spec = with_stateful_claims(draft, claims, name, meta.namespace, spec)
             add_pod(draft, workload, owner, name, own_spec, labels)
 
     def _admitted(self, workload: Workload) -> WrittenSpec:
@@ -171,9 +171,9 @@ class Controllers:
 
 def _indexes(workload: Workload, pods: list[PodObject]) -> Iterator[dict[str, str]]:
     """Labels for each new pod: a free completion index for an indexed Job, or else none."""
-    taken = {pod.metadata.labels.get(_INDEX_KEY) for pod in pods}
+    taken = {pod.metadata.labels.get(INDEX_KEY) for pod in pods}
     indexed = workload.spec.completion_mode == "Indexed"
-    return ({_INDEX_KEY: i} if indexed else {} for i in map(str, count()) if i not in taken)
+    return ({INDEX_KEY: i} if indexed else {} for i in map(str, count()) if i not in taken)
 
 
 def _created(pod: PodObject) -> float:
