@@ -35,7 +35,7 @@ def test_the_release_is_checked_with_its_flags_and_its_plugins():
 
 FAULTS = {
     "config": (
-        {"config": {"profiles": [{"plugin": {}}]}},
+        {"config": {"profiles": [{"pluginConfig": [{"name": "Absent"}]}]}},
         ": /etc/berth/config/config.yaml: profiles",
     ),
     "plugin": ({"plugins": {"files": {"a": "1 / 0"}}}, r"\(/etc/berth/plugins/a.py, line 1\)"),
