@@ -65,11 +65,12 @@ class Checks:
         if pod.priority > 0 and not pod.queue:
             binding = [hold for hold in binding if hold.team not in model.queues]
         for owner in {hold.reserved_for for hold in binding if hold.node == node_name}:
-            held = defaultdict(list)
-            for hold in binding:
+            held, here = defaultdict(list), []
+            for hold in holds:
                 if hold.reserved_for == owner and hold.node in model.nodes:
-                    held[hold.node].append(Seat(hold.node, hold.cpu, hold.gpus, "*"))
-            if fits(model, pod, model.nodes[node_name], self._seats() + held[node_name]):
+                    held[hold.node].append(place := Seat(hold.node, hold.cpu, hold.gpus, "*"))
+                    here += [place] if hold in binding and hold.node == node_name else []
+            if fits(model, pod, model.nodes[node_name], self._seats() + here):
                 continue
             start = max(self._free_at(name, seats) for name, seats in held.items())
             # Volumes and other holds can make a job wait for more pods than its size does.

@@ -74,13 +74,20 @@ class Run:
     def _retry(self):
         """Nothing has changed since all was quiet, so a further try must achieve nothing."""
         self.model.note("waiting pods are retried")
+        before = set(self.holds())
         adapter.retry(self.harness, self.checks.worth_retrying())
         self._work()
         while self.harness.scheduler.is_searching or self.harness.scheduler.has_ready_pods:
             self._work()
-        if self.binding or self.evicting:
+        # A reservation may move to a node that is as good, and leave its room to another pod.
+        left = {hold.node for hold in before - set(self.holds()) if self._still_waits(hold)}
+        bound = [name for name, node in self.binding.items() if node not in left]
+        if self.evicting or (bound and len(bound) == len(self.binding)):
             names = ", ".join(sorted([*self.binding, *self.evicting]))
             raise CheckError(MISSED_WAKE_UP, f"only a retry binds or evicts {names}")
+
+    def _still_waits(self, hold):
+        return any(each.reserved_for == hold.reserved_for != "" for each in self.holds())
 
     # The loop
 

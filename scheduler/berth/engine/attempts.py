@@ -20,8 +20,9 @@ from berth.engine.preemption import Preemptions, find_remedy, listeners
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.replacement import ReplacementHold
 from berth.engine.searches import Search, Searches
+from berth.engine.shortfall import Shortfalls
 from berth.engine.state import State
-from berth.framework.held_room import blame_holds, close_other_queues_holds
+from berth.framework.held_room import blame_holds
 from berth.framework.profile import Profile
 from berth.framework.verdicts import NoRemedy, Preemption
 from berth.model.pod import Pod, is_same_request
@@ -40,7 +41,9 @@ class PodAttempts:
         replacement: ReplacementHold,
         searches: Searches,
         reservations: Reservations,
+        shortfalls: Shortfalls,
     ) -> None:
+        self._shortfalls = shortfalls
         self.reserving = PodReservations(state, reservations)
         self._reservations = reservations
         self._random = random
@@ -80,7 +83,7 @@ class PodAttempts:
                     if decision.node_name is None:
                         remedy = _checked(entry, pod, decision, remedy)
                         room = room if _waits_for_room(decision, remedy) else Room()
-            if decision.node_name is None:
+            if decision.node_name is None and self._state.explains:
                 blame_holds(entry.profile, pod, decision.diagnosis)
             # The trial is about to take it back, and reserve and bind still need it.
             attempt_state = cluster.attempt_states.get(pod.uid)
@@ -93,6 +96,8 @@ class PodAttempts:
             if room is not None:
                 self.reserving.reserve(entry, room)
             self._preemptions.reject(entry, decision.diagnosis, remedy)
+            if self._reservations.get(pod.uid) and _waits_for_room(decision, remedy):
+                entry.muted = self._shortfalls.muting(pod.uid, [entry], 1)
 
     def _decide(self, entry: QueuedPod, claims: list[Hold], held: str) -> tuple[Pod, Decision]:
         """It leaves the pod's own holds released, so call it in a trial."""
@@ -104,8 +109,7 @@ class PodAttempts:
             claims = [claim for claim in claims if claim.pod.node_name != held]
         if cluster.holds:
             cluster.release(holder_uid(pod))
-            self._reservations.release_outranked(pod)
-            close_other_queues_holds(entry.profile, pod)
+            self._reservations.apply_to(entry.profile, pod)
         directed, profile = self._replacement.direct(pod), entry.profile
         if claims:
             hold_quota(cluster, claims, pod.namespace)

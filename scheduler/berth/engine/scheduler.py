@@ -24,6 +24,7 @@ from berth.engine.queue.heap import Heap
 from berth.engine.queue.queued_pod import QueuedPod, QueueState
 from berth.engine.replacement import ReplacementHold
 from berth.engine.searches import Search, Searches
+from berth.engine.shortfall import Shortfalls
 from berth.engine.state import State
 from berth.framework.context import Clock
 from berth.framework.groups import Groups
@@ -48,15 +49,23 @@ class Scheduler:
     """
 
     def __init__(
-        self, settings: Settings, clock: Clock, random: Random, pool: Selector | None = None
+        self,
+        settings: Settings,
+        clock: Clock,
+        random: Random,
+        pool: Selector | None = None,
+        *,
+        explains: bool = True,
     ) -> None:
+        """Without `explains` it decides the same, but keeps no waiting pod's message current."""
+        self.settings = settings
         self.clock = clock
         self.random = random
         self.cluster = ClusterCache(pool)
         self.groups = Groups(self.cluster)
         self.profiles: dict[str, Profile] = {}
         self.queues = QueuePolicy(self.profiles)
-        self._state = State(settings, self.cluster, self.queues, clock)
+        self._state = State(settings, self.cluster, self.queues, clock, explains)
         self.queue = self._state.queue
         self.slicer = Slicer(self.cluster, self.groups, clock)
         self._searches = searches = Searches(self._state, self.slicer, self._attempt)
@@ -69,7 +78,7 @@ class Scheduler:
         parts = (self._state, self.placements, evictions, self.profiles)
         self.reservations = Reservations(self._state, self.queues, self.profiles)
         self.placements.listeners.append(self.reservations.note_placement)
-        helpers = (searches, self.reservations)
+        helpers = (searches, self.reservations, Shortfalls(self._state, self.reservations))
         self.gangs = Gangs(*parts, self.groups, self._preemptions, *helpers)
         self._attempts = PodAttempts(
             random, self._state, self.placements, self._preemptions, self._replacement, *helpers

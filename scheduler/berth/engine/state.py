@@ -20,13 +20,20 @@ class State:
     """Changes made through it wake the pods that they could help."""
 
     def __init__(
-        self, settings: Settings, cluster: ClusterCache, policy: QueuePolicy, clock: Clock
+        self,
+        settings: Settings,
+        cluster: ClusterCache,
+        policy: QueuePolicy,
+        clock: Clock,
+        explains: bool,
     ) -> None:
+        self.explains = explains
+        """False if nobody reads the messages, so that no attempt is made just to update one."""
         self.policy = policy
         self.settings = settings
         self.cluster = cluster
         self.clock = clock
-        self.queue = SchedulingQueue(settings, policy, clock, on_error=self.fail)
+        self.queue = SchedulingQueue(settings, policy, clock, self.fail, explains)
         self.outbox: list[Instruction] = []
         self.changes = 0
         """Counts the changes to the cache, other than those of trials."""

@@ -154,6 +154,8 @@ class _VictimSearch:
         """The rejections that name the pods which cause them."""
         self._counts_work = bool(rules)
         """False while no gang or rule is in play, so that the choice is kube-scheduler's."""
+        self._is_partly_protected = False
+        """Whether rules let some of the last node's candidates go, but not all."""
         self._other_filters = [
             each for each in profile.at["filter"] if each not in profile.at["needs"]
         ]
@@ -271,10 +273,15 @@ class _VictimSearch:
         if plan and plan.broken_gangs and len(plan.victims) < len(candidates):
             # A gang that breaks anyway might give all the room by itself.
             order = self._losses.dearest_first(candidates, self._groups.broken_by(plan.victims))
-            reasons, other = self.reasons.copy(), self._plan_in_order(position, order, try_filters)
-            self.reasons = reasons
-            return min(plan, other or plan, key=self._cost)
-        return plan
+        elif plan is None and self._is_partly_protected:
+            # Small victims may have used up what a rule allows, where one large one would do.
+            short = [resource for resource, spare in self._spare.items() if spare[position] < 0]
+            order = sorted(candidates, key=lambda pod: [*map(pod.amount, short)])
+        else:
+            return plan
+        reasons, other = self.reasons.copy(), self._plan_in_order(position, order, try_filters)
+        self.reasons = reasons
+        return min(filter(None, (plan, other)), key=self._cost, default=None)
 
     def _plan_in_order(
         self, position: int, candidates: list[Pod], try_filters: bool
@@ -284,6 +291,7 @@ class _VictimSearch:
         candidates.sort(key=lambda pod: pod.uid not in breaking)
         if self._rules:
             protected = self._rules.protected(candidates)
+            self._is_partly_protected = 0 < len(protected) < len(candidates)
             candidates.sort(key=lambda pod: (pod.uid not in protected, pod.terminating))
         if try_filters and candidates:
             victims = self._reprieve_in_trial(position, candidates)

@@ -34,6 +34,11 @@ class FreeTimes:
         self._table = cluster.table
         self._columns: LRUCache[Hashable, _Column] = LRUCache(_COLUMNS)
 
+    @classmethod
+    def of(cls, cluster: ClusterCache) -> "FreeTimes":
+        shared: FreeTimes = cluster.shared.get(cls) or cluster.shared.setdefault(cls, cls(cluster))
+        return shared
+
     def by_limits(self, profile: Profile, needs: Amounts, nodes: Nodes) -> Floats:
         def first_end(row: int) -> float:
             pods = self._table.pods[row].values()

@@ -15,7 +15,6 @@ from berth.engine.cycle import decide
 from berth.engine.groups.decision import Member
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.state import State
-from berth.framework.held_room import close_other_queues_holds
 from berth.framework.verdicts import Change, PluginError
 from berth.model.kinds import NODES, PODS
 
@@ -74,12 +73,11 @@ class PodReservations:
     def _plan(self, entry: QueuedPod, job: WaitingJob) -> Room:
         """Unlike a gang, a pod never waits for a service to end: too many would wait for ever."""
         pod, profile = replace(entry.pod, nominated_node=""), entry.profile
-        waiting = RoomByWaiting(profile, None, LASTING_OWNERS[0], job.seniority)
         with profile.cluster.trial():
             profile.cluster.release(pod.uid)
             self._reservations.release_at(job.membership.priority)
-            self._reservations.release_outranked(pod)
-            close_other_queues_holds(profile, pod)
+            self._reservations.apply_to(profile, pod)
+            waiting = RoomByWaiting(profile, None, LASTING_OWNERS[0], job.seniority)
             decision = decide(profile, pod, Random(0))
             if name := decision.node_name or waiting(Member(pod, profile), decision.diagnosis):
                 waiting.room.pods.append(replace(pod, node_name=name))
@@ -103,7 +101,9 @@ class PodReservations:
             return
         frees = change.new is None or any(map(change.alters_pod, ("terminating", "stuck")))
         for entry in list(self._holders.values()):
-            if frees or change.kind is NODES or self._displaces(change, entry):
+            job = self._reservations.get(entry.pod.uid)
+            may_move = frees and not (job and job.room.is_plain)
+            if may_move or change.kind is NODES or self._displaces(change, entry):
                 self._wake(entry)
 
     def _displaces(self, change: Change, entry: QueuedPod) -> bool:

@@ -10,14 +10,17 @@ import numpy as np
 from berth.cache.holds import NO_NODE
 from berth.cache.nodes import Nodes
 from berth.engine.backfill.line import Line, WaitingJob
+from berth.engine.backfill.sooner import frees_sooner
 from berth.engine.backfill.terms import AT_ONCE, has_opted_in, latest_end, yields_to
 from berth.engine.backfill.waiting_for_room import Room
 from berth.engine.placements import Placement
 from berth.engine.queue.heap import Heap
 from berth.engine.state import State
+from berth.framework.held_room import close_other_queues_holds
 from berth.framework.profile import Profile
 from berth.framework.queues import QueueMembership, QueuePolicy
 from berth.framework.verdicts import Change, PluginError
+from berth.model.kinds import PODS
 from berth.model.pod import Pod
 
 _HOLDER_PREFIX = "held/"
@@ -54,6 +57,10 @@ class Reservations:
     @property
     def holders(self) -> list[WaitingJob]:
         return [line.holder for line in self._lines.values() if line.holder]
+
+    def get(self, key: str) -> WaitingJob | None:
+        """The job, if it is in line or will be once it starves."""
+        return self._jobs.get(key)
 
     def firsts(self) -> Iterator[WaitingJob]:
         """The jobs whose turn it is, and that have no reservation yet."""
@@ -96,6 +103,8 @@ class Reservations:
             if previous is not None:
                 self._revoke(previous)
         old, job.room = job.room, room
+        is_uniform = len({pod.footprint for pod in room.pods}) == 1
+        room.is_plain &= is_uniform and len(_nodes(room)) == len(room.pods) and not room.to_evict
         self._policy.backfill_to_evict.pop(key, None)
         if room.free_at == AT_ONCE:
             self._policy.backfill_to_evict[key] = room.to_evict
@@ -160,17 +169,26 @@ class Reservations:
         for pod in job.room.pods if (job := self.holder_at(priority)) else ():
             self._state.cluster.release(holder_uid(pod))
 
-    def release_outranked(self, pod: Pod, priority: int | None = None) -> None:
-        """In a trial, release the reservations of a lower priority that would keep the pod out.
+    def apply_to(
+        self, profile: Profile, pod: Pod, weakest: Pod | None = None, priority: int | None = None
+    ) -> None:
+        """In a trial, leave in force just the holds that keep the pod out.
 
-        `priority` is its job's against other queues. Were two jobs each bound by the other's holds,
-        they could go on moving them for ever.
+        A gang gives its first and last members by priority, and its priority against other queues.
+        Were two jobs each bound by the other's holds, they could go on moving them for ever.
         """
         for job in self.holders:
-            if any(each.priority >= pod.priority for each in job.room.pods):
+            if any(each.priority >= (weakest or pod).priority for each in job.room.pods):
                 priority = self._policy.of(pod).priority if priority is None else priority
                 if job.membership.priority < priority:
                     self.release_at(job.membership.priority)
+        close_other_queues_holds(profile, pod)
+
+    def may_backfill(self, job: WaitingJob, profile: Profile, pod: Pod) -> bool:
+        """Whether the pod would be out of the job's way in time."""
+        free_at = math.inf if job.is_outdated else job.room.free_at
+        in_time = free_at < math.inf and latest_end(profile, pod) + _START_SECONDS <= free_at
+        return in_time or yields_to(profile, pod, job.seniority)
 
     def admitting(self, profile: Profile, pods: Sequence[Pod]) -> list[WaitingJob]:
         """The reservations that all of these pods may backfill, and that have room for one."""
@@ -183,13 +201,8 @@ class Reservations:
             cluster.amend_hold(holder_uid(pod), node_name=NO_NODE)
 
     def _admits(self, job: WaitingJob, profile: Profile, pods: Sequence[Pod]) -> bool:
-        free_at = math.inf if job.is_outdated else job.room.free_at
         table = self._state.cluster.table
-        if not all(
-            (free_at < math.inf and latest_end(profile, pod) + _START_SECONDS <= free_at)
-            or yields_to(profile, pod, job.seniority)
-            for pod in pods
-        ):
+        if not all(self.may_backfill(job, profile, pod) for pod in pods):
             return False
         rows = sorted({table.row_of[name] for name in _nodes(job.room) if name in table.row_of})
         nodes = Nodes(table, np.array(rows, dtype=np.int64))
@@ -212,13 +225,24 @@ class Reservations:
     def _notice(self, change: Change) -> None:
         if change.vacated_node:
             self._policy.backfilled.pop(change.old.uid, None)
-        # Backfill can have its turn before the holder has worked out its new start.
+        if not self._lines or change.kind is not PODS:
+            return
+        pod = change.old or change.new
         frees = change.vacated_node or change.alters_pod("terminating")
-        if self._lines and frees and not is_holder_uid(change.old.uid):
-            for job in self.holders:
-                if change.old.node_name in _nodes(job.room) and job.room.free_at < math.inf:
-                    job.is_outdated = True
-                    job.wake()
+        for job in () if is_holder_uid(pod.uid) else self.holders:
+            room, is_held = job.room, pod.node_name in _nodes(job.room)
+            try:
+                profile = self._profiles[job.seniority.pod.scheduler_name]
+                is_sooner = frees and room.is_plain and frees_sooner(profile, room, pod)
+                if is_held and room.is_plain and (change.old is None or change.alters_pod("stuck")):
+                    room.is_plain = not change.old and latest_end(profile, pod) < room.free_at
+            except PluginError:
+                is_sooner = room.is_plain = False
+            # Backfill can have its turn before the holder has worked out its new start.
+            if frees and is_held and room.free_at < math.inf and (is_sooner or not room.is_plain):
+                job.is_outdated = True
+            if is_sooner or job.is_outdated:
+                job.wake()
 
     def _wake_backfill(self, job: WaitingJob) -> None:
         for profile in self._profiles.values():

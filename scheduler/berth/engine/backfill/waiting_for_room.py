@@ -39,6 +39,8 @@ class Room:
     """The backfill that must then make way."""
     blocking_holds: set[str] = field(default_factory=set)
     """The UIDs of others' holds on the nodes that could not be waited for."""
+    is_plain: bool = False
+    """Whether amounts alone say when it is free: like pods, one to a node, and no other holds."""
 
 
 class RoomByWaiting:
@@ -55,10 +57,10 @@ class RoomByWaiting:
         seniority: Seniority | None = None,
     ) -> None:
         """Without `seniority`, no backfill makes way for the job."""
-        self.room = Room()
+        self.room = Room(is_plain=not profile.cluster.holds)
         self._profile = profile
         self._cluster = cluster = profile.cluster
-        self._free_times: FreeTimes = cluster.shared.setdefault(FreeTimes, FreeTimes(cluster))
+        self._free_times = FreeTimes.of(cluster)
         self._group = group
         self._lasting = lasting
         self._seniority = seniority
@@ -104,6 +106,7 @@ class RoomByWaiting:
             for local, also in ((fewest, list), (ending, list), (fewest, elsewhere)):
                 leaving = [*{each.uid: each for each in (*local, *also())}.values()]
                 if fits_without(member.profile, pod, node, leaving):
+                    self.room.is_plain &= len(leaving) == len(fewest)
                     self._wait_for(leaving)
                     self._yielding.pop(position, None)
                     return node[0].name

@@ -27,8 +27,8 @@ from berth.engine.placements import Placements
 from berth.engine.preemption import Preemptions
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.searches import Search, Searches
+from berth.engine.shortfall import Shortfalls
 from berth.engine.state import State
-from berth.framework.held_room import close_other_queues_holds
 from berth.framework.plugin import Plugin
 from berth.framework.verdicts import UNSCHEDULABLE, PluginError
 from berth.model.pod import Pod, is_same_request
@@ -48,6 +48,7 @@ class GangAttempts:
         preemptions: Preemptions,
         searches: Searches,
         reservations: Reservations,
+        shortfalls: Shortfalls,
         holds: GangHolds,
         stranded: StrandedGangs,
         gangs: Collection[Gang],
@@ -59,6 +60,7 @@ class GangAttempts:
         self._preemptions = preemptions
         self._searches = searches
         self._reservations = reservations
+        self._shortfalls = shortfalls
         self._holds = holds
         self._starvation = Starvation(state, reservations, holds, review)
         self._stranded = stranded
@@ -84,8 +86,8 @@ class GangAttempts:
 
     def restore_hold(self, gang: Gang) -> None:
         """Work out from the cluster's objects what an earlier leader would be holding for it."""
-        entries = list(self.waiting(gang))
-        if self._unready(gang, entries) or not self._starvation.is_starving(gang, entries):
+        entries, now = list(self.waiting(gang)), self._state.clock()
+        if self._unready(gang, entries) or not self._starvation.is_starving(gang, entries, now):
             return
         with self._planner(gang, entries) as planner:
             entries[0].profile.slicer.checkpoint()
@@ -166,8 +168,9 @@ class GangAttempts:
             for node_name in set(nominations.values()):
                 cluster.release_unpromised(node_name)
             self._reservations.open(backfilled)
-            self._reservations.release_outranked(members[-1].pod, gang.queue.priority)
-            close_other_queues_holds(members[0].profile, members[0].pod)
+            self._reservations.apply_to(
+                members[0].profile, members[0].pod, members[-1].pod, gang.queue.priority
+            )
             promised, _ = self._holds.promised(gang)
             yield GangPlanner(cluster, gang.group, gang.spec, members, promised, nominations)
 
@@ -203,12 +206,16 @@ class GangAttempts:
             cost = entry.profile.slicer.seconds if search.has_paused else now - began
             self._paid_off_at = max(self._paid_off_at, now - cost) + cost / _SHARE_FOR_FAILURES
             gang.plan_after = self._paid_off_at - _BURST_SECONDS
-        times = [since + gang.spec.starvation_wait_seconds, gang.eviction_backoff.until]
+        times = [gang.eviction_backoff.until]
+        if not self._reservations.get(gang.group.name):  # Or else it is woken in its turn.
+            times.append(since + gang.spec.starvation_wait_seconds)
         if rivals:  # Their budgets may come to allow it, which wakes nobody.
             times += [since + gang.spec.timeout_seconds, now + STATUS_LAG_SECONDS]
         delays = (at - now for at in times if at > began)
         decision.retry_after = soonest(decision.retry_after, self._holds.promised(gang)[1], *delays)
-        self._reject(gang, entry, entries, decision, plugin)
+        listener = self._reject(gang, entry, entries, decision, plugin)
+        if _lacks_only_room(gang, decision) and not rivals:
+            listener.muted = self._shortfalls.muting(gang.group.name, entries, gang.group.missing)
         self._stranded.give_way(giving_way, gang, entry)
         self._stranded.release_if_due(gang)
         if giving_way or any(map(self._preemptions.is_ready, decision.preemptions.values())):
@@ -223,7 +230,7 @@ class GangAttempts:
         """The plan, or None if changes have spoilt it, and the gangs that should give way."""
         state, entry, now = self._state, search.entry, self._state.clock()
         profile, changes, giving_way = entry.profile, state.changes, []
-        starving, spec = self._starvation.is_starving(gang, entries), gang.spec
+        starving, spec = self._starvation.is_starving(gang, entries, now), gang.spec
         timed_out = now >= self._starvation.complete_since(gang, entries) + spec.timeout_seconds
         search.listen_for([each.pod for each in entries])
         points = ("group", "preFilter", "filter", "postFilter")
@@ -253,6 +260,8 @@ class GangAttempts:
                     return None, []
                 decision = revised
         self._starvation.hold(gang, room, decision)
+        if not starving and _lacks_only_room(gang, decision) and not search.has_paused:
+            self._starvation.join_line(gang, entries)
         return decision, giving_way
 
     def _backfills(
@@ -349,22 +358,23 @@ class GangAttempts:
         entries: list[QueuedPod],
         decision: GangDecision,
         plugin: Plugin,
-    ) -> None:
+    ) -> QueuedPod:
+        """Returns the member that listens for changes on behalf of them all."""
         for entry in entries:
             self._state.queue.take(entry)
         plans = ((each.pod, decision.preemptions.get(each.pod.uid)) for each in entries)
         self._preemptions.carry_out([(pod, plan) for pod, plan in plans if plan])
         for entry in entries:
             self._report(gang, entry, decision, if_changed=entry is not tried)
-        # One member listens for changes on behalf of them all.
-        waits = decision.blocker and any(e.pod.uid == decision.blocker.uid for e in entries)
-        listener = decision.blocker.uid if decision.blocker and waits else tried.pod.uid
+        blocker = decision.blocker and decision.blocker.uid
+        listener = next((each for each in entries if each.pod.uid == blocker), tried)
         for entry in entries:
-            if entry.pod.uid == listener:
+            if entry is listener:
                 plugins = tuple(dict.fromkeys((plugin, *decision.rejectors)))
                 self._park(gang, entry, plugins, decision.retry_after)
             else:
                 self._park(gang, entry, (), None)
+        return listener
 
     def _report(
         self, gang: Gang, entry: QueuedPod, decision: GangDecision, *, if_changed: bool
@@ -394,6 +404,10 @@ def keep_place(gang: Gang, entry: QueuedPod) -> None:
     entry.queued_at = 0.0 if gang.group.stranded else gang.arrival[0]
     if not entry.errors:
         entry.backoff_until = 0.0
+
+
+def _lacks_only_room(gang: Gang, decision: GangDecision) -> bool:
+    return not (decision.nodes or decision.is_refused or gang.group.stranded)
 
 
 def _members(entries: list[QueuedPod]) -> list[Member]:

@@ -37,8 +37,8 @@ class Starvation:
         created = sorted(entry.pod.created for entry in entries)[: gang.group.missing][-1]
         return created or gang.blocked_since or self._state.clock()
 
-    def is_starving(self, gang: Gang, entries: list[QueuedPod]) -> bool:
-        return gang.group.stranded or self._state.clock() >= self._starves_at(gang, entries)
+    def is_starving(self, gang: Gang, entries: list[QueuedPod], at: float) -> bool:
+        return gang.group.stranded or at >= self._starves_at(gang, entries)
 
     def _starves_at(self, gang: Gang, entries: list[QueuedPod]) -> float:
         return self.complete_since(gang, entries) + gang.spec.starvation_wait_seconds
@@ -47,12 +47,16 @@ class Starvation:
         weakest = min((entry.pod for entry in entries), key=attrgetter("priority"))
         return Seniority(gang.group.name, weakest, gang.arrival[0], self._starves_at(gang, entries))
 
-    def take_turn(self, gang: Gang, entries: list[QueuedPod]) -> bool:
-        """Put a starving gang in line for the reservation, and return whether it is first."""
+    def join_line(self, gang: Gang, entries: list[QueuedPod]) -> None:
+        """For the reservation, from when it starves."""
         name, seniority = gang.group.name, self._seniority(gang, entries)
         callbacks = partial(self._review, gang), partial(self._revoke, gang)
         self._reservations.enter(WaitingJob(name, gang.queue, gang.arrival, seniority, *callbacks))
-        return self._reservations.take_turn(name)
+
+    def take_turn(self, gang: Gang, entries: list[QueuedPod]) -> bool:
+        """Put a starving gang in line for the reservation, and return whether it is first."""
+        self.join_line(gang, entries)
+        return self._reservations.take_turn(gang.group.name)
 
     def room_to_hold(
         self, gang: Gang, entries: list[QueuedPod], planner: GangPlanner, decision: GangDecision

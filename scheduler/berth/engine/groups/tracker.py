@@ -22,6 +22,7 @@ from berth.engine.preemption import Preemptions
 from berth.engine.queue.heap import Heap
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.searches import Search, Searches
+from berth.engine.shortfall import Shortfalls
 from berth.engine.state import State
 from berth.framework.groups import Group, GroupKey, Groups, Membership
 from berth.framework.plugin import Plugin
@@ -50,6 +51,7 @@ class Gangs:
         preemptions: Preemptions,
         searches: Searches,
         reservations: Reservations,
+        shortfalls: Shortfalls,
     ) -> None:
         self.set_pod: Callable[[Pod], object] = self.observe
         """Has the whole engine learn of a member anew. The event handlers set it."""
@@ -67,6 +69,7 @@ class Gangs:
             preemptions,
             searches,
             reservations,
+            shortfalls,
             self._holds,
             self._stranded,
             self._by_key.values(),
@@ -380,8 +383,10 @@ class Gangs:
         if gang.hold_moves[1] > _MOST_HOLD_MOVES:
             gang.plan_after = self._state.clock() + self._state.settings.max_backoff_seconds
         if was_holding and gang not in self._holds.held:
-            # It is the turn of the next gang that is starving.
-            affected = [each for each in self._by_key.values() if each.blocked_since is not None]
+            # It may be another's turn for a quota. Those in line for nodes are told of their turn.
+            blocked = (each for each in self._by_key.values() if each.blocked_since is not None)
+            in_line = self._reservations.get
+            affected = [each for each in blocked if each.wanted or not in_line(each.group.name)]
         else:
             affected = [each for each in self._holds.held if each.rank > gang.rank]
             # Its holds may be on the nodes, or the quota, that a reserved job was counting on.

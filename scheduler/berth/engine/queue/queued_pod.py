@@ -1,6 +1,6 @@
 """A pod that this scheduler has yet to see bound."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, Literal
@@ -41,6 +41,8 @@ class QueuedPod:
     backoff_until: float = 0.0
     rejectors: tuple[Plugin, ...] = ()
     """The plugins that may wake it."""
+    muted: Callable[[], Collection[Plugin]] = tuple
+    """Gives those of them that cannot help just now, whatever they say."""
     objectors: tuple[str, ...] = ()
     """The names of those that objected in the last attempt."""
     holds: frozenset[tuple[str, str]] = frozenset()

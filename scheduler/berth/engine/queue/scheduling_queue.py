@@ -35,6 +35,7 @@ class SchedulingQueue:
         policy: QueuePolicy,
         clock: Clock,
         on_error: Callable[[QueuedPod, str], None],
+        retries_overdue: bool,
     ) -> None:
         self.entries: dict[str, QueuedPod] = {}
         self.arrivals: Counter[tuple[QueueState, str]] = Counter()
@@ -47,6 +48,7 @@ class SchedulingQueue:
         self._alarms: Heap[QueuedPod] = Heap()
         self._overdue: Heap[QueuedPod] = Heap()
         self._overdue_went_last = False
+        self._retries_overdue = retries_overdue
 
     @property
     def has_ready_pods(self) -> bool:
@@ -170,10 +172,11 @@ class SchedulingQueue:
     ) -> None:
         self._leave(entry)
         self._enter(entry, state, "ScheduleAttemptFailure" if state != "gated" else "PreEnqueue")
-        entry.rejectors = rejectors
+        entry.rejectors, entry.muted = rejectors, tuple
         if state == "gated":
             entry.objectors = (rejectors[0].name,)
-        self._overdue.push(entry, self._clock() + _OVERDUE_SECONDS)
+        if self._retries_overdue:
+            self._overdue.push(entry, self._clock() + _OVERDUE_SECONDS)
         if retry_after is not None:
             self._alarms.push(entry, self._clock() + retry_after)
         subqueue = self.subqueues.of(entry)

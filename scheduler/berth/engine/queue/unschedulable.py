@@ -1,7 +1,7 @@
 """Rejected pods, and which of them a change in the cluster should wake."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from berth.engine.queue.heap import Heap
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.framework.plugin import Plugin, Wakes
+from berth.framework.verdicts import PluginError
 from berth.model.pod import Pod
 
 _TESTS_PER_SWEEP = 100
@@ -111,11 +112,8 @@ class UnschedulablePods:
         is_few = len(self._groups) * sum(map(len, tests.values())) <= _TESTS_PER_SWEEP
         if not is_few or self._advancing or self._sweep is not None:
             return False
-        for group in self._groups.values():
-            for plugin in group.rejectors if group.representative is None else ():
-                for test in tests.get(plugin, ()):
-                    if passes(test, group.members.first().pod):
-                        return False
+        if any(any(_verdicts(group, tests)) for group in self._groups.values()):
+            return False
         self._pending = {}
         return True
 
@@ -124,14 +122,10 @@ class UnschedulablePods:
         if self._in_order is None:
             self._in_order = sorted(self._groups.values(), key=attrgetter("sort_key"))
         for group in self._in_order:
-            for plugin in group.rejectors:
-                for test in tests.get(plugin, ()):
-                    # A representative has yet to be tried, and so will see the change anyway.
-                    if group.representative is not None or not group.members:
-                        break
-                    if woke := passes(test, group.members.first().pod):
-                        self._send_representative(group)
-                    yield woke
+            for woke in _verdicts(group, tests):
+                if woke:
+                    self._send_representative(group)
+                yield woke
 
     def _send_representative(self, group: _AlikePods) -> None:
         if group.members and group.representative is None:
@@ -151,6 +145,31 @@ class UnschedulablePods:
             self._listeners[plugin] -= 1
             if not self._listeners[plugin]:
                 del self._listeners[plugin]
+
+
+def _verdicts(group: _AlikePods, tests: Tests) -> Iterator[bool]:
+    """Of each test for a group. The cluster can change between two."""
+    muted = None
+    for plugin in group.rejectors:
+        for test in tests.get(plugin, ()):
+            # A representative has yet to be tried, and so will see the change anyway.
+            if group.representative is not None or not group.members:
+                return
+            first = group.members.first()
+            # Whatever ends the shortfall brings tests of its own.
+            muted = _muted(first) if muted is None else muted
+            if plugin in muted:
+                break
+            yield passes(test, first.pod)
+    if muted:
+        yield False
+
+
+def _muted(entry: QueuedPod) -> Collection[Plugin]:
+    try:
+        return entry.muted()
+    except PluginError:
+        return ()
 
 
 def add_test(tests: Tests, plugin: Plugin, wakes: Wakes) -> None:

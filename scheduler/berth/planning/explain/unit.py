@@ -11,7 +11,6 @@ from berth.engine.backfill.line import WaitingJob
 from berth.engine.cycle import decide
 from berth.engine.groups.decision import GangDecision
 from berth.framework.explaining import Fix
-from berth.framework.held_room import close_other_queues_holds
 from berth.model.pod import Pod
 from berth.planning.explain.answer import Action
 from berth.planning.explain.subject import Subject
@@ -40,12 +39,10 @@ class SinglePod:
 
     def open_room(self, pod: Pod) -> None:
         """In a trial, leave in force the holds that would bind the pod in its attempt."""
-        self.engine.reservations.release_outranked(pod)
-        close_other_queues_holds(self.profile, pod)
         reservations = self.engine.reservations
-        if (jobs := reservations.admitting(self.profile, [pod])) and self._needs_backfill(
-            pod, jobs
-        ):
+        reservations.apply_to(self.profile, pod)
+        jobs = reservations.admitting(self.profile, [pod])
+        if jobs and self._needs_backfill(pod, jobs):
             reservations.open(jobs)
 
     def _needs_backfill(self, pod: Pod, jobs: list[WaitingJob]) -> bool:

@@ -108,7 +108,9 @@ class QueueCapacity(TeamLimits):
             return True
         if change.kind is PODS and _is_pinned(change.old) and not _is_pinned(change.new):
             return True
-        return super().wakes(change)
+        # Weights alone refuse no pod and evict none.
+        is_moot = change.kind is PODS and not (self._limited or self.teams.tree.with_min)
+        return not is_moot and super().wakes(change)
 
     def likeness(self, pod: Pod) -> Hashable:
         if not self.teams.may_name_queue(pod):
