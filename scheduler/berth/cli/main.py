@@ -11,6 +11,7 @@ import typer
 from berth.cli.check_config import TAKES_RUN_FLAGS, check_config
 from berth.cli.demo import demo
 from berth.cli.explain import explain
+from berth.cli.queue import queue
 from berth.cli.rebalance import rebalance
 from berth.cli.run import run
 from berth.cli.simulate import simulate
@@ -34,6 +35,7 @@ app.command()(simulate)
 app.command()(demo)
 app.command()(explain)
 app.command()(rebalance)
+app.command()(queue)
 app.command()(top)
 app.command()(usage)
 

@@ -1,5 +1,6 @@
 """`berth simulate`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -64,6 +65,16 @@ def simulate(
         list[str] | None,
         typer.Option(metavar="PRESET,...", help="Show these presets beside --preset."),
     ] = None,
+    trace: Annotated[
+        str | None,
+        typer.Option(metavar="FILE.csv", help="Replay these jobs over time, and show their waits."),
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="With --trace, write a page of charts.")
+    ] = None,
+    forecasts: Annotated[
+        int, typer.Option(metavar="N", min=0, help="With --trace, about how many jobs get one.")
+    ] = 320,
     seed: Annotated[int, typer.Option(metavar="N", help="Breaks ties between nodes.")] = 0,
     output: OutputOption = Output.TEXT,
     config: ConfigOption = None,
@@ -76,20 +87,28 @@ def simulate(
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
 ) -> None:
-    """Show whether pods would fit, and where.
+    """Show whether pods would fit and where, or how long a trace's jobs would wait.
 
-    It changes nothing. The exit status is 1 if a pod stays pending.
+    It changes nothing. The exit status is 1 if a pod stays pending, or a job never starts.
     """
     paths = [*(filenames or ()), *(more_filenames or ())]
     if not paths and not from_cluster:
-        raise InputError("There is nothing to simulate. Give -f FILE, --from-cluster, or both.")
+        lack = "There is nothing to simulate" if trace is None else "The trace needs nodes"
+        raise InputError(f"{lack}. Give -f FILE, --from-cluster, or both.")
+    if trace is None and report is not None:
+        raise InputError("--report needs --trace FILE.csv.")
+    if trace is not None and nodes_needed is not None:
+        raise InputError("--nodes-needed does not go with --trace. Try counts with --add-node.")
+    if trace == "-" and "-" in paths:
+        raise InputError("Standard input can hold the trace or the manifests, but not both.")
 
-    from berth.cli import simulate_output
+    from berth.cli import simulate_output, simulate_trace, simulate_trace_output
     from berth.cli.simulate_inputs import ClusterAccess, read_start
     from berth.cli.text import print_json
     from berth.planning.explain.choice import Flags
     from berth.planning.simulation.scenario import Scenario, WhatIfs
 
+    jobs = None if trace is None else simulate_trace.load_trace(trace)
     others = [name.strip() for each in compare or () for name in each.split(",")]
     cluster = ClusterAccess(kubeconfig, context) if from_cluster else None
     with prints_to_stderr():
@@ -98,13 +117,21 @@ def simulate(
         choices, snapshot = read_start(paths, namespace, cluster, flags, others)
     main = next(iter(choices.values()))
     what_ifs = WhatIfs(drain_node or (), remove_node or (), add_node or (), nodes_needed)
+    installed = main if from_cluster else None
+    if jobs is not None:
+        with prints_to_stderr():
+            replays = simulate_trace.replay_all(jobs, snapshot, what_ifs, choices, seed, forecasts)
+        if output is Output.JSON:
+            print_json(simulate_trace_output.as_json(replays, installed))
+        else:
+            print(*simulate_trace_output.lines(replays, installed), sep="\n")
+        raise typer.Exit(1 if replays.main.never_started else 0)
     with prints_to_stderr(), simulate_output.progress_bar() as progress:
         scenario = Scenario(snapshot, what_ifs)
         answers = {
             name: scenario.answer(each.settings, seed, progress, each.pool)
             for name, each in choices.items()
         }
-    installed = main if from_cluster else None
     if output is Output.JSON:
         print_json(simulate_output.as_json(answers, installed))
     else:

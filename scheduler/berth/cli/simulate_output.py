@@ -23,11 +23,11 @@ _BAR_WIDTH = 20
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
+def progress_bar(title: str = "Scheduling") -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
-    columns = TextColumn("Scheduling"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    columns = TextColumn(title), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     with ProgressBar(*columns, console=console(stderr=True), transient=True) as bar:
         task = bar.add_task("", total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,30 +1,17 @@
 """Reads what the leader has stored of the queues' use. A command can do without it."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import TypeVar
 
 from berth.cli.installed import find_installs
 from berth.framework.settings import Settings
-from berth.kube.client import ApiClient, with_client
+from berth.kube.client import ApiClient
 from berth.kube.errors import DeniedError
 from berth.model.meta import InputError
 from berth.planning.explain.installs import read_install
-from berth.runtime.usage import record
 from berth.runtime.usage.home import UsageHome
 
 T = TypeVar("T")
-
-
-def read_past_use(
-    settings: Settings, kubeconfig: Path | None, context: str | None
-) -> tuple[record.UsageRecord | None, str]:
-    """The fair-share record, or None and a clause that says why."""
-    return with_client(
-        kubeconfig,
-        context,
-        lambda client: read_stored(client, settings, record.KEY, record.decode_usage),
-    )
 
 
 async def read_stored(

@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 
 from berth.cli.text import plain
 
@@ -35,7 +34,3 @@ def wrapped(notes: Iterable[str]) -> list[str]:
 def model_title(resource: str, model: str) -> str:
     """Where no label gives the model, the resource is all that is known."""
     return model or resource
-
-
-def rfc3339(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -9,9 +9,9 @@ import msgspec
 from rich.text import Text
 
 from berth.cli.options import Output
-from berth.cli.tables import WIDTH, figure_table, model_title, rfc3339, shortened, wrapped
+from berth.cli.tables import WIDTH, figure_table, model_title, shortened, wrapped
 from berth.cli.text import console, plain, print_json
-from berth.model.wording import counted
+from berth.model.wording import counted, rfc3339
 from berth.planning.top.overview import STATES, ModelGpus, NodeGpus, NodeOverview, Overview
 
 _SIGNS = dict(zip(STATES, "#+.!x", strict=True))

@@ -10,10 +10,11 @@ from rich.live import Live
 from rich.text import Text
 
 from berth.cli.options import Output
-from berth.cli.tables import rfc3339, wrapped
+from berth.cli.tables import wrapped
 from berth.cli.text import console, plain_lines
 from berth.cli.top_output import Frame, as_json, drawn
 from berth.model.meta import InputError
+from berth.model.wording import rfc3339
 
 _LEAST_PAUSE_SECONDS = 2.0
 _LONGEST_PAUSE_AFTER_FAILURE = 5.0

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from berth.cli.tables import figure_table, model_title, rfc3339, wrapped
+from berth.cli.tables import figure_table, model_title, wrapped
+from berth.model.wording import rfc3339
 from berth.planning.usage.accounts import Account
 from berth.planning.usage.statement import Statement
 

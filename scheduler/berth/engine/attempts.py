@@ -20,7 +20,7 @@ from berth.engine.preemption import Preemptions, find_remedy, listeners
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.replacement import ReplacementHold
 from berth.engine.searches import Search, Searches
-from berth.engine.shortfall import Shortfalls
+from berth.engine.shortfall import Shortfall, Supplies
 from berth.engine.state import State
 from berth.framework.held_room import blame_holds
 from berth.framework.profile import Profile
@@ -41,9 +41,9 @@ class PodAttempts:
         replacement: ReplacementHold,
         searches: Searches,
         reservations: Reservations,
-        shortfalls: Shortfalls,
+        supplies: Supplies,
     ) -> None:
-        self._shortfalls = shortfalls
+        self._supplies = supplies
         self.reserving = PodReservations(state, reservations)
         self._reservations = reservations
         self._random = random
@@ -59,6 +59,8 @@ class PodAttempts:
         if entry.attempts > 1:
             queue = entry.profile.queues.of(entry.pod)
             self._reservations.drop_if_moved(entry.pod.uid, queue, entry.arrival)
+        if not self._state.explains and self._waits_untried(entry):
+            return
         claims, remedy = self._searches.claims(search.ahead), None
         room: Room | None = Room()
         with cluster.trial():
@@ -97,7 +99,20 @@ class PodAttempts:
                 self.reserving.reserve(entry, room)
             self._preemptions.reject(entry, decision.diagnosis, remedy)
             if self._reservations.get(pod.uid) and _waits_for_room(decision, remedy):
-                entry.muted = self._shortfalls.muting(pod.uid, [entry], 1)
+                entry.muted = Shortfall(self._supplies, pod.uid, [entry], 1).muted
+
+    def _waits_untried(self, entry: QueuedPod) -> bool:
+        """Park a pod in a queue whose attempt would give nothing but a message."""
+        uid, reservations = entry.pod.uid, self._reservations
+        shortfall = Shortfall(self._supplies, uid, [entry], 1)
+        if self._cluster.holds.node_of(uid) or not shortfall.is_likely():
+            return False
+        is_in_line = self.reserving.enter(entry) and not reservations.is_holder(uid)
+        if not (is_in_line and shortfall.is_certain()) or reservations.take_turn(uid):
+            return False
+        self._state.queue.park(entry, shortfall.listeners)
+        entry.muted = shortfall.muted
+        return True
 
     def _decide(self, entry: QueuedPod, claims: list[Hold], held: str) -> tuple[Pod, Decision]:
         """It leaves the pod's own holds released, so call it in a trial."""

@@ -1,6 +1,7 @@
 """Applies what the API server says to the cache and the queue."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -32,6 +33,8 @@ class EventHandlers:
         profiles: dict[str, Profile],
         gangs: Gangs,
     ) -> None:
+        self.on_end: Callable[[Pod, bool], object] = lambda pod, was_placed: None
+        """Told of a placed pod that finishes or goes, and of any other that is seen finished."""
         self._state = state
         self._cluster = state.cluster
         self._placements = placements
@@ -85,6 +88,7 @@ class EventHandlers:
     def set_pod(self, pod: Pod, version: int = 0) -> None:
         pod = self._gangs.observe(pod)
         if pod.finished:
+            self.on_end(pod, pod.uid in self._cluster.pods)
             self._drop(pod.uid)
         elif pod.node_name:
             self._set_bound(pod)
@@ -103,6 +107,8 @@ class EventHandlers:
             self._state.wake_nominees(pod.nominated_node)
 
     def remove_pod(self, uid: str) -> None:
+        if pod := self._cluster.pods.get(uid):
+            self.on_end(pod, True)
         self._drop(uid)
         self._gangs.forget(uid)
 

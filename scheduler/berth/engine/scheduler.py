@@ -24,7 +24,7 @@ from berth.engine.queue.heap import Heap
 from berth.engine.queue.queued_pod import QueuedPod, QueueState
 from berth.engine.replacement import ReplacementHold
 from berth.engine.searches import Search, Searches
-from berth.engine.shortfall import Shortfalls
+from berth.engine.shortfall import Supplies
 from berth.engine.state import State
 from berth.framework.context import Clock
 from berth.framework.groups import Groups
@@ -78,7 +78,7 @@ class Scheduler:
         parts = (self._state, self.placements, evictions, self.profiles)
         self.reservations = Reservations(self._state, self.queues, self.profiles)
         self.placements.listeners.append(self.reservations.note_placement)
-        helpers = (searches, self.reservations, Shortfalls(self._state, self.reservations))
+        helpers = (searches, self.reservations, Supplies(self._state, self.reservations))
         self.gangs = Gangs(*parts, self.groups, self._preemptions, *helpers)
         self._attempts = PodAttempts(
             random, self._state, self.placements, self._preemptions, self._replacement, *helpers
@@ -108,6 +108,11 @@ class Scheduler:
     def arrivals(self) -> Counter[tuple[QueueState, str]]:
         """How many pods have entered each state of the queue, by cause."""
         return self.queue.arrivals
+
+    @property
+    def version(self) -> tuple[int, int]:
+        """It differs whenever the cache or the set of pending pods does."""
+        return self._state.changes, self.queue.turnover
 
     @property
     def has_ready_pods(self) -> bool:

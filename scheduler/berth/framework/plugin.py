@@ -1,7 +1,7 @@
 """The extension points. A plugin takes part in each one whose method it defines."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import msgspec
 
@@ -226,6 +226,9 @@ class Plugin:
     def rule_costs(self, pod: Pod, nodes: Nodes) -> Iterable[Violation]:
         """The same for a pod that has been taken off `pod.node_name`, were it on each node."""
         return self.rule_violations(pod, nodes)
+
+    def copy_for_forecast(self, original: Self) -> None:
+        """A forecast runs new instances. Take from the live one what no object says."""
 
     def register_handlers(self, registry: Any) -> None:
         """Add Kopf handlers to this `kopf.OperatorRegistry`. Only `berth run` calls it.

@@ -1,7 +1,7 @@
 """The PodScheduled condition and the nomination of pods that are still pending."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from msgspec.structs import asdict
 
@@ -11,6 +11,7 @@ from berth.kube.errors import ApiError, ConflictError, NotFoundError
 from berth.kube.pods import POD, PodRef, PodState, names_another_uid, read_pod
 from berth.kube.times import micro_time
 from berth.kube.writer import Rank, Writer
+from berth.model.outlook import split_outlook
 from berth.model.pod_object import Condition, PodObject
 
 
@@ -20,6 +21,8 @@ class _Update:
     term: int
     condition: Condition | None
     nominated_node: str | None
+    outlook: str | None = None
+    """The end of the condition's message. None keeps the one that is there."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +66,9 @@ class StatusWriter:
     def nominate(self, pod: PodRef, node: str) -> None:
         """An empty `node` clears the nomination."""
         self.backlog.add(pod.uid, _Update(pod, self._writer.term(), None, node))
+
+    def set_outlook(self, pod: PodRef, text: str) -> None:
+        self.backlog.add(pod.uid, _Update(pod, self._writer.term(), None, None, text))
 
     async def finish_nominations(self) -> None:
         """Drop the conditions that still wait, which the next leader will write anyway."""
@@ -113,7 +119,7 @@ def _changes(update: _Update, seen: _ObservedPod) -> dict[str, object]:
     status: dict[str, object] = {}
     if update.nominated_node not in (None, seen.nominated_node):
         status["nominatedNodeName"] = update.nominated_node or None
-    if (wanted := update.condition) is not None and wanted != seen.condition:
+    if (wanted := _wanted(update, seen)) is not None and wanted != seen.condition:
         condition = asdict(wanted)
         if seen.condition is None or seen.condition.status != wanted.status:
             condition["lastTransitionTime"] = micro_time(time.time())
@@ -121,8 +127,18 @@ def _changes(update: _Update, seen: _ObservedPod) -> dict[str, object]:
     return status
 
 
+def _wanted(update: _Update, seen: _ObservedPod) -> Condition | None:
+    if (condition := update.condition or seen.condition) is None or condition.status != "False":
+        return None
+    said, outlook = split_outlook(seen.condition.message if seen.condition else "")
+    said = update.condition.message if update.condition else said
+    message = said + (outlook if update.outlook is None else update.outlook)
+    return Condition(condition.type, condition.status, condition.reason, message)
+
+
 def _merge(older: _Update, newer: _Update) -> _Update:
     if older.term != newer.term:
         return newer
     node = older.nominated_node if newer.nominated_node is None else newer.nominated_node
-    return replace(newer, condition=newer.condition or older.condition, nominated_node=node)
+    outlook = older.outlook if newer.outlook is None else newer.outlook
+    return _Update(newer.pod, newer.term, newer.condition or older.condition, node, outlook)

@@ -94,6 +94,8 @@ class Pod(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     """The message of its DisruptionTarget condition, if a scheduler preempted it."""
     started: float | None = None
     """Seconds since 1970."""
+    ended: float | None = None
+    """Of a finished pod, when its last container did."""
     unscheduled: Condition | None = None
     """The PodScheduled condition, while it is False."""
 

@@ -84,10 +84,19 @@ class PodSpec(Wire, frozen=True):
     termination_grace_period_seconds: int = 30
 
 
+class _Termination(Wire, frozen=True):
+    finished_at: datetime | None = None
+
+
+class ContainerState(Wire, frozen=True):
+    terminated: _Termination | None = None
+
+
 class ContainerStatus(Wire, frozen=True):
     name: str = ""
     resources: Resources | None = None
     allocated_resources: dict[str, Quantity] = {}
+    state: ContainerState = ContainerState()
 
 
 class Condition(Wire, frozen=True):

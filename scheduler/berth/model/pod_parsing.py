@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from berth.model.features import required_features
 from berth.model.meta import ApiObject, Labels, Wire
 from berth.model.pod import ANY_ADDRESS, HostPort, Pod, TimeLimits
-from berth.model.pod_object import ContainerStatus, PodObject, PodSpec
+from berth.model.pod_object import ContainerState, ContainerStatus, PodObject, PodSpec, PodStatus
 from berth.model.requests import pod_requests
 from berth.model.selectors import narrowed
 from berth.model.taints import TOLERATION_OPERATORS
@@ -44,7 +44,7 @@ def parse_pod(wire: PodObject) -> Pod:
         _template(
             meta.namespace,
             replace(wire.spec, node_name="", volumes=()),
-            status.container_statuses + status.init_container_statuses,
+            tuple(map(_shareable, status.container_statuses + status.init_container_statuses)),
             resize is not None and resize.reason == "Infeasible",
             pod_status,
         ),
@@ -66,8 +66,18 @@ def parse_pod(wire: PodObject) -> Pod:
         phase=sys.intern(status.phase),
         ready=ready is not None and ready.status == "True",
         started=status.start_time.timestamp() if status.start_time else None,
+        ended=_ended(status) if status.phase in ("Succeeded", "Failed") else None,
         unscheduled=scheduled if scheduled and scheduled.status == "False" else None,
     )
+
+
+def _shareable(status: ContainerStatus) -> ContainerStatus:
+    return replace(status, state=ContainerState()) if status.state.terminated else status
+
+
+def _ended(status: PodStatus) -> float | None:
+    ends = (each.state.terminated for each in status.container_statuses)
+    return max((e.finished_at.timestamp() for e in ends if e and e.finished_at), default=None)
 
 
 class _OutlineSpec(Wire, frozen=True):

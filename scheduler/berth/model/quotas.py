@@ -12,6 +12,9 @@ MIN_RUNTIME = "berth.scheduler/min-runtime"
 PARENT_QUEUE = "berth.scheduler/parent-queue"
 ALLOWED_NAMESPACES = "berth.scheduler/namespaces"
 
+QUOTA_EXCEEDED = "QuotaExceeded"
+"""The reason in the condition of a pod that must wait for its team's use to fall."""
+
 MODEL_SIGN = "@"
 """`nvidia.com/gpu@A100` stands for that resource on the nodes of one model."""
 

@@ -1,6 +1,7 @@
 """Amounts, selectors and lists as a person would say them."""
 
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from difflib import get_close_matches
 from itertools import islice
 
@@ -11,6 +12,7 @@ from berth.model.taints import Taint
 _MOST_SAMPLED = 4
 _SAMPLE_LENGTH = 60
 _SIGNS = {"In": "=", "NotIn": "!=", "Gt": ">", "Lt": "<"}
+_DURATION_UNITS = ((86_400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s"))
 _BINARY_UNITS = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
 
 
@@ -86,3 +88,17 @@ def domain_name(topology_key: str) -> str:
     if not prefix.endswith("kubernetes.io"):
         return topology_key
     return "node" if name == "hostname" else name
+
+
+def rfc3339(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def duration_text(seconds: float) -> str:
+    """In its two largest units, as kubectl gives an age."""
+    seconds = max(round(seconds), 0)
+    for size, unit, small_size, small_unit in _DURATION_UNITS:
+        if seconds >= size:
+            rest = seconds % size // small_size if seconds < 100 * size else 0
+            return f"{seconds // size}{unit}" + (f"{rest}{small_unit}" if rest else "")
+    return f"{seconds}s"

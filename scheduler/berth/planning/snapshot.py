@@ -56,10 +56,16 @@ class OfflineScheduler(Scheduler):
     """
 
     def __init__(
-        self, snapshot: Snapshot, settings: Settings, seed: int = 0, pool: Selector | None = None
+        self,
+        snapshot: Snapshot,
+        settings: Settings,
+        seed: int = 0,
+        pool: Selector | None = None,
+        *,
+        explains: bool = True,
     ) -> None:
         self.now = snapshot.now
-        super().__init__(settings, lambda: self.now, Random(seed), pool)
+        super().__init__(settings, self.read_clock, Random(seed), pool, explains=explains)
         self.own_names = frozenset(self.profiles)
         """The configured scheduler names. `profiles` gains the others as they are met."""
         self._first_profile = next(iter(self.profiles.values()))
@@ -73,6 +79,9 @@ class OfflineScheduler(Scheduler):
             self.handlers.upsert(PODS, pod)
         for kind, raw, problem in snapshot.undecodable:
             self.handlers.unreadable(kind, raw, problem)
+
+    def read_clock(self) -> float:
+        return self.now
 
     def profile_for(self, pod: Pod) -> Profile:
         """The profile that the pod names, or else the first."""

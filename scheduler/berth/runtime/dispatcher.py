@@ -18,6 +18,7 @@ from berth.kube.events import (
 )
 from berth.kube.status import StatusWriter
 from berth.kube.writer import Rank, Writer
+from berth.model.outlook import split_outlook
 from berth.model.pod import Pod
 from berth.runtime.binding import Binding
 from berth.runtime.controllers.kubelet_rejections import KubeletRejection
@@ -135,7 +136,9 @@ class Dispatcher:
 
     def _report(self, report: Report) -> None:
         pod = report.pod
-        news = pod.unscheduled is None or pod.unscheduled.message != report.message
+        news = (
+            pod.unscheduled is None or split_outlook(pod.unscheduled.message)[0] != report.message
+        )
         level = logging.WARNING if report.reason == SCHEDULER_ERROR else logging.INFO
         log.log(
             level if news else logging.DEBUG,

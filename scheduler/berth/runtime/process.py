@@ -33,12 +33,14 @@ from berth.runtime.controllers.quota_status import quota_status
 from berth.runtime.controllers.volcano_status import VolcanoStatus
 from berth.runtime.dispatcher import Dispatcher
 from berth.runtime.endpoints import serving
+from berth.runtime.forecaster import Forecaster
 from berth.runtime.health import Health
 from berth.runtime.loop import SchedulingLoop, SoleReplica
 from berth.runtime.metrics import Metrics
 from berth.runtime.rebalancing.rebalancer import Rebalancer
 from berth.runtime.usage.keeper import UsageKeeper
 from berth.runtime.usage.ledger_keeper import LedgerKeeper
+from berth.runtime.usage.run_times_keeper import RunTimesKeeper
 
 log = logging.getLogger(__name__)
 
@@ -101,6 +103,7 @@ class _SchedulerProcess:
         self._usage = UsageKeeper(self._scheduler, writer, self._election)
         self._loop.before_term.append(self._usage.begin_term)
         self._ledger = LedgerKeeper(self._scheduler, writer, self._election)
+        self._runs = RunTimesKeeper(self._scheduler, writer, self._election)
         metrics.follow(self._scheduler, self._informers.by_kind.values(), leadership.term)
         self._rebalancer = None
         if rebalancing is not None:
@@ -207,6 +210,9 @@ class _SchedulerProcess:
             self._supervise(status.run())
         self._supervise(self._usage.run())
         self._supervise(self._ledger.run())
+        self._supervise(self._runs.run())
+        parts = (self._scheduler, self._runs.run_times, self._dispatcher.status)
+        self._supervise(Forecaster(*parts, lambda: self._loop.term).run())
 
     async def _shut_down(self) -> None:
         self._dispatcher.dispatch(self._writer.term())
@@ -214,7 +220,7 @@ class _SchedulerProcess:
         # They bear on no decision, so the successor need not wait for them.
         self._writer.events_need_term = False
         nominated, *_ = await asyncio.gather(
-            self._finish_status(), self._usage.finish(), self._ledger.finish()
+            self._finish_status(), self._usage.finish(), self._ledger.finish(), self._runs.finish()
         )
         if not settled:
             log.warning("Some writes may still land, so the Lease is left to expire")

@@ -8,11 +8,11 @@ from berth.planning.usage.ledger import DAY, HOUR, MOST_PERIODS, Ledger
 from berth.runtime.usage.ledger_record import (
     MOST_LEDGER_BYTES,
     OTHERS,
-    NewerFormatError,
     decode_ledger,
     encode_ledger,
     fitted,
 )
+from berth.runtime.usage.record import NewerFormatError
 from tests.support.views import GPU
 
 T = 2900 * 7 * DAY

@@ -31,7 +31,7 @@ class PodReservations:
 
     def room_for(self, entry: QueuedPod) -> Room | None:
         """Put in line a pod that fits nowhere. None unless it is its turn. It can pause."""
-        if (job := self._enter(entry)) is None:
+        if (job := self.enter(entry)) is None:
             return Room()
         return self._plan(entry, job) if self._reservations.take_turn(job.key) else None
 
@@ -49,7 +49,7 @@ class PodReservations:
             entry.profile.slicer.checkpoint()
             waits = entry.state not in ("gated", "in flight") and not holds.node_of(entry.pod.uid)
             if waits and entry.subqueue_key and is_single(entry):
-                self._enter(entry)
+                self.enter(entry)
         for _ in range(_MOST_TRIED_AT_START):
             firsts = (job for job in self._reservations.firsts() if job.key in entries)
             if (job := next(firsts, None)) is None:
@@ -59,7 +59,7 @@ class PodReservations:
                 room = self._plan(entry, job)
             self.reserve(entry, room)
 
-    def _enter(self, entry: QueuedPod) -> WaitingJob | None:
+    def enter(self, entry: QueuedPod) -> WaitingJob | None:
         pod = entry.pod
         if not (membership := entry.profile.queues.of(pod)).path or pod.unreadable:
             return None

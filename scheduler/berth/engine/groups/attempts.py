@@ -27,7 +27,7 @@ from berth.engine.placements import Placements
 from berth.engine.preemption import Preemptions
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.searches import Search, Searches
-from berth.engine.shortfall import Shortfalls
+from berth.engine.shortfall import Shortfall, Supplies
 from berth.engine.state import State
 from berth.framework.plugin import Plugin
 from berth.framework.verdicts import UNSCHEDULABLE, PluginError
@@ -48,7 +48,7 @@ class GangAttempts:
         preemptions: Preemptions,
         searches: Searches,
         reservations: Reservations,
-        shortfalls: Shortfalls,
+        supplies: Supplies,
         holds: GangHolds,
         stranded: StrandedGangs,
         gangs: Collection[Gang],
@@ -60,7 +60,7 @@ class GangAttempts:
         self._preemptions = preemptions
         self._searches = searches
         self._reservations = reservations
-        self._shortfalls = shortfalls
+        self._supplies = supplies
         self._holds = holds
         self._starvation = Starvation(state, reservations, holds, review)
         self._stranded = stranded
@@ -215,7 +215,7 @@ class GangAttempts:
         decision.retry_after = soonest(decision.retry_after, self._holds.promised(gang)[1], *delays)
         listener = self._reject(gang, entry, entries, decision, plugin)
         if _lacks_only_room(gang, decision) and not rivals:
-            listener.muted = self._shortfalls.muting(gang.group.name, entries, gang.group.missing)
+            listener.muted = self._shortfall(gang, entries).muted
         self._stranded.give_way(giving_way, gang, entry)
         self._stranded.release_if_due(gang)
         if giving_way or any(map(self._preemptions.is_ready, decision.preemptions.values())):
@@ -235,11 +235,16 @@ class GangAttempts:
         search.listen_for([each.pod for each in entries])
         points = ("group", "preFilter", "filter", "postFilter")
         search.listeners = list({plugin: 0 for point in points for plugin in profile.at[point]})
+        failure = None if state.explains or rivals else self._certain_failure(gang, entries)
+        if failure and not (starving and self._starvation.take_turn(gang, entries)):
+            self._starvation.hold(gang, None, failure)
+            return failure, []
         claims = self._searches.claims(search.ahead)
-        backfilled = self._backfills(gang, entries, claims, search)
+        backfilled = [] if failure else self._backfills(gang, entries, claims, search)
         with self._planner(gang, entries, claims, backfilled) as planner:
             search.find_claims = planner.claims
-            decision = planner.plan(may_evict=now >= gang.eviction_backoff.until and not backfilled)
+            may_evict = now >= gang.eviction_backoff.until and not backfilled
+            decision = failure or planner.plan(may_evict=may_evict)
             if search.ahead and not decision.starts:
                 self._searches.defer()
             room = (
@@ -264,6 +269,20 @@ class GangAttempts:
             self._starvation.join_line(gang, entries)
         return decision, giving_way
 
+    def _shortfall(self, gang: Gang, entries: list[QueuedPod]) -> Shortfall:
+        return Shortfall(self._supplies, gang.group.name, entries, gang.group.missing)
+
+    def _certain_failure(self, gang: Gang, entries: list[QueuedPod]) -> GangDecision | None:
+        """With no message, if a plan could only end in a wait for room."""
+        shortfall, nominations = self._shortfall(gang, entries), self._state.cluster.holds.by_uid
+        if gang.group.stranded or gang.spec.min_resources or not shortfall.is_likely():
+            return None
+        if any(each.pod.uid in nominations for each in entries):
+            return None
+        self._starvation.join_line(gang, entries)
+        failure = GangDecision(UNSCHEDULABLE, rejectors=shortfall.listeners)
+        return failure if shortfall.is_certain() else None
+
     def _backfills(
         self,
         gang: Gang,
@@ -275,7 +294,9 @@ class GangAttempts:
         admitting = self._reservations.admitting(entries[0].profile, [e.pod for e in entries])
         if not (jobs := [job for job in admitting if job.key != gang.group.name]):
             return []
-        for opened in (jobs, []):
+        if (shortfall := self._shortfall(gang, entries)).lacks_free_room():
+            return []
+        for opened in (jobs,) if shortfall.needs_held_room() else (jobs, []):
             with self._planner(gang, entries, claims, opened) as planner:
                 if search is not None:
                     search.find_claims = planner.claims

@@ -22,7 +22,7 @@ from berth.engine.preemption import Preemptions
 from berth.engine.queue.heap import Heap
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.searches import Search, Searches
-from berth.engine.shortfall import Shortfalls
+from berth.engine.shortfall import Supplies
 from berth.engine.state import State
 from berth.framework.groups import Group, GroupKey, Groups, Membership
 from berth.framework.plugin import Plugin
@@ -51,7 +51,7 @@ class Gangs:
         preemptions: Preemptions,
         searches: Searches,
         reservations: Reservations,
-        shortfalls: Shortfalls,
+        supplies: Supplies,
     ) -> None:
         self.set_pod: Callable[[Pod], object] = self.observe
         """Has the whole engine learn of a member anew. The event handlers set it."""
@@ -69,7 +69,7 @@ class Gangs:
             preemptions,
             searches,
             reservations,
-            shortfalls,
+            supplies,
             self._holds,
             self._stranded,
             self._by_key.values(),

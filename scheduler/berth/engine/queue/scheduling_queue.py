@@ -40,6 +40,8 @@ class SchedulingQueue:
         self.entries: dict[str, QueuedPod] = {}
         self.arrivals: Counter[tuple[QueueState, str]] = Counter()
         """How many pods have entered each state, by cause."""
+        self.turnover = 0
+        """How many pods have been added or removed."""
         self.subqueues = Subqueues(policy, clock, lambda entry: self._admit(entry, "ClusterEvent"))
         self.on_remove: Callable[[str], object] = lambda uid: None
         self._settings = settings
@@ -56,10 +58,12 @@ class SchedulingQueue:
 
     def add(self, entry: QueuedPod) -> None:
         self.entries[entry.pod.uid] = entry
+        self.turnover += 1
         self._admit(entry, "UnschedulablePodAdd")
 
     def remove(self, uid: str) -> None:
         if entry := self.entries.pop(uid, None):
+            self.turnover += 1
             self.take(entry)
             self.subqueues.move(entry, ())
             self.on_remove(uid)

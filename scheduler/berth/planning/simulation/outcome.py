@@ -135,7 +135,7 @@ class _Run:
             scheduler.now = max(waits)
             self._work()
         for uid, entry in scheduler.queue.entries.items():
-            self._leave_pending(entry.pod, self._messages.get(uid) or _why_untried(entry))
+            self._leave_pending(entry.pod, self._messages.get(uid) or why_untried(entry))
         for placement in list(scheduler.placements.assumed.values()):
             scheduler.handlers.remove_pod(placement.entry.pod.uid)
         return self._outcome
@@ -178,7 +178,7 @@ class _Run:
                     handlers.remove_pod(pod.uid)
 
 
-def _why_untried(entry: QueuedPod) -> str:
+def why_untried(entry: QueuedPod) -> str:
     for plugin in entry.rejectors if entry.state == "gated" else ():
         if refusal := entry.profile.call("preEnqueue", plugin, plugin.pre_enqueue, entry.pod):
             return refusal.message

@@ -44,7 +44,7 @@ class Answer:
         }
 
     def notes(self) -> list[str]:
-        return [*self.snapshot.notes, *_doubts(self.snapshot)]
+        return [*self.snapshot.notes, *doubts(self.snapshot)]
 
 
 class Scenario:
@@ -61,6 +61,11 @@ class Scenario:
             self._snapshot = _copier(snapshot, name, "--add-node").add(self._snapshot, copies)
         needed = what_ifs.nodes_needed
         self._copier = None if needed is None else _copier(snapshot, needed, "--nodes-needed")
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """With the what-ifs applied."""
+        return self._snapshot
 
     def answer(
         self, settings: Settings, seed: int, progress: Progress, pool: Selector | None = None
@@ -85,7 +90,7 @@ def _copier(snapshot: Snapshot, choice: str, option: str) -> NodeCopier:
     return NodeCopier(snapshot, min(select_nodes(snapshot, [choice], option)))
 
 
-def _doubts(snapshot: Snapshot) -> Iterator[str]:
+def doubts(snapshot: Snapshot) -> Iterator[str]:
     """What would make the answer surprising, most often in nodes that were written by hand."""
     nodes = {node.metadata.name: node for node in snapshot.of(NODES)}
     if not nodes:

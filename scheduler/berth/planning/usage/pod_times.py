@@ -1,21 +1,10 @@
-"""When a pod held its room. No decision needs these fields, so `PodObject` leaves them out."""
+"""When a pod held its room. No decision needs its conditions' times, so `PodObject` lacks them."""
 
 import math
 from datetime import datetime
 
 from berth.model.meta import ApiObject, Kind, Wire
-
-
-class _Ending(Wire, frozen=True):
-    finished_at: datetime | None = None
-
-
-class _ContainerState(Wire, frozen=True):
-    terminated: _Ending | None = None
-
-
-class _TimedContainer(Wire, frozen=True):
-    state: _ContainerState = _ContainerState()
+from berth.model.pod_object import ContainerStatus
 
 
 class _TimedCondition(Wire, frozen=True):
@@ -27,8 +16,8 @@ class _TimedStatus(Wire, frozen=True):
     phase: str = ""
     start_time: datetime | None = None
     conditions: tuple[_TimedCondition, ...] = ()
-    container_statuses: tuple[_TimedContainer, ...] = ()
-    init_container_statuses: tuple[_TimedContainer, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
 
 
 class PodTimes(ApiObject, frozen=True):

@@ -1,6 +1,6 @@
 from collections.abc import Collection
 from functools import cache, cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 from berth import Arguments, Context, Plugin, Pod, QueueMembership
 from berth.model.durations import parse_duration
@@ -97,6 +97,13 @@ class QueueFairShare(Plugin):
     def explain_without(self, pod: Pod, kinds: Collection[Kind[Any]]) -> bool:
         """The order of turns bears on no verdict."""
         return True
+
+    def copy_for_forecast(self, original: Self) -> None:
+        now = self.context.clock()
+        for name, past in list(original.history.by_queue.items()):
+            self.history.by_queue[name] = PastUse(past.at, past.current, past.average)
+            self.history.record(name, past.current, now)
+        self.record_all()
 
     def record_all(self) -> None:
         """Bring `history` up to date, and drop the queues that are gone. Not for use in a trial."""

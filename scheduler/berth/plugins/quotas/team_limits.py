@@ -31,11 +31,10 @@ from berth import (
 from berth.model.kinds import DISRUPTION_BUDGETS
 from berth.model.pod import SYSTEM_PRIORITY
 from berth.model.quantity import format_amount
+from berth.model.quotas import QUOTA_EXCEEDED
 from berth.plugins.lifecycle.default_preemption import preemption_limits
 from berth.plugins.quotas.reclaim import Entitlement
 from berth.plugins.quotas.teams import Teams, guaranteed, past_max, plus
-
-QUOTA_EXCEEDED = "QuotaExceeded"
 
 
 class TeamLimits(Plugin, ABC):

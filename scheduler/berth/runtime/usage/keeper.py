@@ -23,6 +23,12 @@ _TAKEOVER_SECONDS = 0.25
 _SHUTDOWN_SECONDS = 1.0
 
 
+def fair_share_of(scheduler: Scheduler) -> QueueFairShare | None:
+    profiles = scheduler.profiles.values()
+    policies = (each for profile in profiles for each in reversed(profile.at["queuePolicy"]))
+    return next((each for each in policies if isinstance(each, QueueFairShare)), None)
+
+
 class UsageKeeper:
     """It never writes over a record that it has not read in this term, nor fails the process."""
 
@@ -32,9 +38,7 @@ class UsageKeeper:
         self._scheduler = scheduler
         self._writer = writer
         self._home = UsageHome.beside(election, writer.client)
-        profiles = scheduler.profiles.values()
-        policies = (each for profile in profiles for each in reversed(profile.at["queuePolicy"]))
-        self._plugin = next((each for each in policies if isinstance(each, QueueFairShare)), None)
+        self._plugin = fair_share_of(scheduler)
         self._term = 0
         self._is_read = False
         self._due = 0.0

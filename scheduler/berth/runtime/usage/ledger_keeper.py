@@ -16,12 +16,12 @@ from berth.planning.usage.ledger import DAY, Ledger
 from berth.runtime.usage.home import UsageHome
 from berth.runtime.usage.ledger_record import (
     LEDGER_KEY,
-    NewerFormatError,
     decode_ledger,
     encode_ledger,
     fitted,
 )
 from berth.runtime.usage.meter import GpuMeter
+from berth.runtime.usage.record import NewerFormatError
 
 log = logging.getLogger(__name__)
 

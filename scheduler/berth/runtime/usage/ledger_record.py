@@ -12,7 +12,7 @@ from berth.cache.arrays import Floats
 from berth.model.quotas import MODEL_SIGN
 from berth.planning.usage.accounts import Account
 from berth.planning.usage.ledger import HOUR, Ledger
-from berth.runtime.usage.record import Versioned
+from berth.runtime.usage.record import Versioned, decode_versioned
 
 LEDGER_KEY = "gpu-time.json"
 MOST_LEDGER_BYTES = 384 * 1024
@@ -27,10 +27,6 @@ _FORMAT = 1
 _Time = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
 _MOST_SECONDS = 1e18
 _Seconds = Annotated[float, msgspec.Meta(ge=0, le=_MOST_SECONDS)]
-
-
-class NewerFormatError(ValueError):
-    """A later release wrote the ledger, and may want it back."""
 
 
 class _LedgerRecord(Versioned, rename="camel"):
@@ -50,13 +46,7 @@ def encode_ledger(ledger: Ledger) -> str:
 
 def decode_ledger(text: str) -> Ledger:
     """Raises ValueError."""
-    try:
-        if (version := msgspec.json.decode(text, type=Versioned).format) != _FORMAT:
-            kind = NewerFormatError if version > _FORMAT else ValueError
-            raise kind(f"it has format {version}, and this Berth reads {_FORMAT}")
-        record = msgspec.json.decode(text, type=_LedgerRecord)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise ValueError(str(error)) from error
+    record = decode_versioned(text, _LedgerRecord, _FORMAT)
     rows = {
         Account(queue, *key.partition(MODEL_SIGN)[::2]): row
         for queue, by_model in record.gpu_seconds.items()

@@ -1,7 +1,7 @@
 """The stored form of the queues' past use."""
 
 from collections import Counter
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 
@@ -19,6 +19,13 @@ class Versioned(msgspec.Struct):
     format: int
 
 
+V = TypeVar("V", bound=Versioned)
+
+
+class NewerFormatError(ValueError):
+    """A later release wrote the record, and may want it back."""
+
+
 class UsageRecord(Versioned):
     at: Annotated[float, msgspec.Meta(ge=0)]
     averages: dict[str, dict[str, _Amount]]
@@ -34,10 +41,16 @@ def encode_usage(averages: Averages, at: float) -> str:
 
 def decode_usage(text: str) -> UsageRecord:
     """Raises ValueError."""
+    return decode_versioned(text, UsageRecord, _FORMAT)
+
+
+def decode_versioned(text: str, kind: type[V], known_format: int) -> V:
+    """Raises ValueError."""
     try:
-        if (version := msgspec.json.decode(text, type=Versioned).format) != _FORMAT:
-            raise ValueError(f"it has format {version}, and this Berth reads {_FORMAT}")
-        return msgspec.json.decode(text, type=UsageRecord)
+        if (version := msgspec.json.decode(text, type=Versioned).format) != known_format:
+            fault = NewerFormatError if version > known_format else ValueError
+            raise fault(f"it has format {version}, and this Berth reads {known_format}")
+        return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(str(error)) from error
 

@@ -1,0 +1,178 @@
+"""The waiting jobs and the queues, for people and for scripts."""
+
+import textwrap
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from berth.cli.queue_tree import QueueRow
+from berth.cli.queue_view import QueueView
+from berth.cli.tables import WIDTH, shortened, wrapped
+from berth.cli.text import aligned, plain
+from berth.model.gpus import is_named_gpu
+from berth.model.volcano import DEFAULT_QUEUE, ROOT_QUEUE
+from berth.model.wording import counted, duration_text, rfc3339
+from berth.planning.forecast.overview import JobOverview
+from berth.planning.forecast.starts import Start
+
+_MOST_JOBS = 40
+_MOST_QUEUES = 60
+_QUEUE_WIDTH = 14
+_BAR_WIDTH = 10
+_INDENT = "    "
+
+
+def as_json(view: QueueView) -> dict[str, Any]:
+    jobs = [
+        {
+            "name": job.name,
+            "queue": _queue_of(job),
+            "position": job.position,
+            "pods": job.pods,
+            "requests": job.requests,
+            "waitingSeconds": max(round(view.now - job.created), 0),
+            "reason": job.reason,
+            "message": job.message,
+            "reserved": job.is_reserved,
+            "likelyStart": _time(job.forecast.likely),
+            "latestStart": _time(job.forecast.latest),
+            "whyNoLikelyStart": job.forecast.likely.why_none or None,
+            "whyNoLatestStart": job.forecast.latest.why_none or None,
+        }
+        for job in view.jobs
+    ]
+    queues = [
+        {
+            "name": row.name,
+            "parent": (ROOT_QUEUE, *row.path)[-2],
+            "used": row.used,
+            "deserved": row.deserved,
+            "limit": row.limit,
+            "share": row.share,
+            "pastUse": row.past_use,
+            "usedBy": row.users,
+            "problem": row.problem or None,
+        }
+        for row in view.queues
+    ]
+    return {"jobs": jobs, "queues": queues, "notes": view.notes}
+
+
+def lines(view: QueueView) -> list[str]:
+    shown = view.jobs[:_MOST_JOBS]
+    jobs = [*_jobs(shown, view.now), *_more(len(view.jobs) - len(shown))] if shown else []
+    sections = (
+        jobs or ["No job is waiting."],
+        wrapped(_gaps(shown)),
+        _queues(view.queues),
+        wrapped(view.notes),
+    )
+    return [line for each in sections if each for line in ("", *each)][1:]
+
+
+def _jobs(jobs: list[JobOverview], now: float) -> Iterator[str]:
+    """A job's reason is under its row, unless it is that of the row above."""
+    rows = [["#", "JOB", "QUEUE", "SIZE", "WAITED", "LIKELY", "LATEST"]]
+    for job in jobs:
+        figures = (_size(job), duration_text(now - job.created))
+        queue, starts = shortened(_queue_of(job), _QUEUE_WIDTH), (_in(s, now) for s in job.forecast)
+        rows.append([str(job.position), job.name, queue, *figures, *starts])
+    others = sum(max(len(row[at]) for row in rows) + 2 for at in range(len(rows[0])) if at != 1)
+    for row in rows:
+        row[1] = shortened(row[1], max(WIDTH - others, 8))
+    header, *table = aligned(rows)
+    yield header
+    wrapper = textwrap.TextWrapper(
+        WIDTH, _INDENT, _INDENT, max_lines=3, placeholder=" ...", break_on_hyphens=False
+    )
+    previous = ""
+    for job, line in zip(jobs, table, strict=True):
+        reason = ("Room is reserved for it. " if job.is_reserved else "") + job.reason
+        yield line
+        yield from wrapper.wrap("The same." if reason == previous else plain(reason))
+        previous = reason
+
+
+def _gaps(jobs: list[JobOverview]) -> Iterator[str]:
+    positions: dict[tuple[str, str], list[int]] = {}
+    for job in jobs:
+        likely, latest = (start.why_none for start in job.forecast)
+        gaps = [("", likely)] if likely == latest else [("likely ", likely), ("latest ", latest)]
+        for gap in gaps:
+            if gap[1]:
+                positions.setdefault(gap, []).append(job.position)
+    for (which, why), each in positions.items():
+        whose = ", ".join(map(str, each)) if len(each) < len(jobs) or len(jobs) == 1 else "any"
+        yield f"No {which}start for {whose}: {why}."
+
+
+def _queues(queues: list[QueueRow]) -> list[str]:
+    if not queues:
+        return []
+    offered = queues[0].share
+    resource = max(filter(is_named_gpu, offered), key=offered.__getitem__, default="cpu")
+    unit = "CPUS" if resource == "cpu" else "GPUS"
+    rows = [["QUEUE", unit, "SHARE", "", "AVERAGE", "LIMIT", "USED BY"]]
+    for row in queues[:_MOST_QUEUES]:
+        used, share = row.used.get(resource, 0), row.share.get(resource, 0)
+        users = sorted(row.users.items(), key=lambda user: -user[1][resource])
+        rows.append(
+            [
+                "  " * (len(row.path) - 1) + shortened(row.name, _QUEUE_WIDTH + 4),
+                _amount(resource, used),
+                _amount(resource, share),
+                _bar(used, share),
+                _amount(resource, row.past_use[resource]) if resource in row.past_use else "-",
+                _amount(resource, row.limit[resource]) if resource in row.limit else "-",
+                ", ".join(f"{n} {_amount(resource, a[resource])}" for n, a in users if a[resource]),
+            ]
+        )
+    table = [_cut(plain(line)) for line in aligned(rows)]
+    problems = (f"{row.name}: {row.problem}." for row in queues[:_MOST_QUEUES] if row.problem)
+    return [*table, *_more(len(queues) - _MOST_QUEUES), *wrapped(problems)]
+
+
+def _bar(used: float, share: float) -> str:
+    """Full at its share, with a plus beyond."""
+    filled = min(round(_BAR_WIDTH * used / share), _BAR_WIDTH) if share else _BAR_WIDTH * bool(used)
+    return f"[{'#' * filled:.<{_BAR_WIDTH}}]{'+' if used > share + 0.5 else ''}"
+
+
+def _size(job: JobOverview) -> str:
+    if gpus := _gpus(job.requests):
+        total, unit = float(gpus), "GPU"
+    elif total := job.requests.get("cpu", 0) / 1000:
+        unit = "CPU"
+    else:
+        return counted(job.pods, "pod")
+    is_even = job.pods > 1 and (unit == "CPU" or total % job.pods == 0)
+    return f"{job.pods}x{total / job.pods:.3g} {unit}" if is_even else f"{total:g} {unit}"
+
+
+def _gpus(requests: Mapping[str, int]) -> int:
+    return sum(amount for resource, amount in requests.items() if is_named_gpu(resource))
+
+
+def _amount(resource: str, amount: float) -> str:
+    return f"{amount / (1000 if resource == 'cpu' else 1):,.1f}".removesuffix(".0")
+
+
+def _in(start: Start, now: float) -> str:
+    if start.time is None:
+        return "-"
+    return "now" if start.time < now + 1 else f"in {duration_text(start.time - now)}"
+
+
+def _time(start: Start) -> str | None:
+    return None if start.time is None else rfc3339(start.time)
+
+
+def _queue_of(job: JobOverview) -> str:
+    return job.path[-1] if job.path else DEFAULT_QUEUE
+
+
+def _cut(line: str) -> str:
+    return line if len(line) <= WIDTH else f"{line[: WIDTH - 4]} ..."
+
+
+def _more(count: int) -> list[str]:
+    return [f"and {count:,} more; -o json lists all"] if count > 0 else []

@@ -1,0 +1,96 @@
+"""A second engine with the first one's cluster, which can be run into the future."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import chain
+
+import msgspec
+
+from berth.cache.holds import NO_NODE
+from berth.cache.nodes import all_of
+from berth.engine.scheduler import Scheduler
+from berth.framework.settings import Settings
+from berth.model.kinds import NODES, PODS
+from berth.model.pod import Pod
+from berth.planning.snapshot import OfflineScheduler, Snapshot
+
+Pause = Callable[[], object]
+"""Called often, so that a live scheduler can go on with its own work in between."""
+
+MOST_PODS = 50_000
+"""A larger cluster is not copied."""
+
+_SIDE_EFFECTS = ("reserve", "permit")
+"""A plugin may book something outside the engine at these points, so a forecast skips them."""
+
+
+def is_too_large(engine: Scheduler) -> bool:
+    return len(engine.cluster.pods) + len(engine.pending) > MOST_PODS
+
+
+class Moment:
+    """All that an engine holds now. Making one only copies references, and so is quick."""
+
+    def __init__(self, engine: Scheduler) -> None:
+        cluster = engine.cluster
+        self.engine = engine
+        self.now = engine.clock()
+        self.nodes = list(all_of(cluster.table))
+        others = (kind for kind in engine.kinds if kind not in (NODES, PODS))
+        self.objects = {kind: list(cluster.objects(kind).all()) for kind in others}
+        self.placed = list(cluster.pods.values())
+        groups = engine.groups.by_key.values()
+        self.succeeded = [group.members[uid] for group in groups for uid in group.succeeded]
+        self.waiting = [each for each in engine.pending if each.pod.uid not in cluster.pods]
+        nominations = (hold.pod for hold in cluster.holds.by_uid.values() if hold.is_nomination)
+        self.nominations = {pod.uid: pod.node_name for pod in nominations}
+
+
+class EngineCopy(OfflineScheduler):
+    def __init__(self, moment: Moment, waiting: Iterable[Pod], pause: Pause | None) -> None:
+        original, self._pause = moment.engine, pause
+        settings, pool = _without_side_effects(original.settings), original.cluster.table.pool
+        super().__init__(Snapshot(moment.now), settings, 0, pool, explains=False)
+        for kind, items in moment.objects.items():
+            for item in items:
+                self.read_clock()
+                self.handlers.upsert(kind, item)
+        for node in moment.nodes:
+            self.read_clock()
+            self.handlers.set_node(node)
+        for pod in chain(moment.placed, moment.succeeded):
+            self.read_clock()
+            self.handlers.set_pod(pod)
+        for name, profile in self.profiles.items():
+            for plugin in profile.plugins.values():
+                live = original.profiles[name].plugins[plugin.name]
+                profile.call("forecast", plugin, plugin.copy_for_forecast, live)
+        for pod in waiting:
+            if (node_name := moment.nominations.get(pod.uid, "")) != pod.nominated_node:
+                pod = msgspec.structs.replace(pod, nominated_node=node_name)
+            self.handlers.set_pod(pod)
+
+    def read_clock(self) -> float:
+        """The engine reads it all the time. Nothing else touches a copy, so it may pause here."""
+        if self._pause:
+            self._pause()
+        return self.now
+
+    def count_as_started(self, pods: Iterable[Pod]) -> None:
+        """For their queues' use, wherever they would go."""
+        for pod in pods:
+            self.read_clock()
+            self.cluster.place_on(pod, NO_NODE)
+
+    def discard(self) -> None:
+        """Free its pods bit by bit, or the garbage collector would stop a live loop to do it."""
+        if self._pause:
+            for uid in [*self.queue.entries, *self.cluster.pods, *self.groups.by_member]:
+                self._pause()
+                self.handlers.remove_pod(uid)
+
+
+def _without_side_effects(settings: Settings) -> Settings:
+    none = dict.fromkeys(_SIDE_EFFECTS, ())
+    profiles = (replace(each, plugins={**each.plugins, **none}) for each in settings.profiles)
+    return replace(settings, profiles=tuple(profiles))

@@ -1,0 +1,113 @@
+"""The likely and the latest start of waiting pods."""
+
+import math
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+from berth.engine.backfill.terms import latest_end
+from berth.engine.queue.queued_pod import QueuedPod
+from berth.engine.scheduler import Scheduler
+from berth.planning.forecast.copy import MOST_PODS, EngineCopy, Moment, Pause, is_too_large
+from berth.planning.forecast.future import Future
+from berth.planning.forecast.run_times import Estimates, RunTimes, kind_of
+
+MOST_STARTS = 2_000
+
+NO_HISTORY = "no job like those in its way has finished"
+NO_LIMIT = "no time limit frees enough room for it"
+NOT_FOR_ROOM = "it is not waiting for room"
+TOO_FAR = "too many jobs are ahead of it"
+TOO_LARGE = f"the cluster has more than {MOST_PODS:,} pods"
+
+
+class Start(NamedTuple):
+    time: float | None
+    why_none: str = ""
+
+
+class Forecast(NamedTuple):
+    likely: Start
+    latest: Start
+
+    @classmethod
+    def none(cls, why: str) -> "Forecast":
+        return cls(Start(None, why), Start(None, why))
+
+
+UNSUPPORTED = Forecast(Start(None, NO_HISTORY), Start(None, NO_LIMIT))
+
+
+def forecast(
+    engine: Scheduler,
+    run_times: RunTimes,
+    uids: Collection[str],
+    pause: Pause | None = None,
+    most_starts: int = MOST_STARTS,
+) -> dict[str, Forecast]:
+    """For these waiting pods, were no other to arrive. It changes nothing in `engine`."""
+    if is_too_large(engine):
+        return dict.fromkeys(uids, Forecast.none(TOO_LARGE))
+    moment, estimates = Moment(engine), Estimates(run_times)
+    playing, behind = _front_and_back(moment, uids, most_starts, pause)
+    futures = []
+    for each in (None, estimates) if estimates else (None,):
+        copy = EngineCopy(moment, (entry.pod for entry in playing), pause)
+        futures.append(Future(copy, each, uids, behind).play(most_starts))
+        copy.discard()
+    forecasts = {}
+    for uid in uids:
+        if pause:
+            pause()
+        forecasts[uid] = _read(futures[-1], futures[0], uid)
+    return forecasts
+
+
+def will_any_pod_end(engine: Scheduler, run_times: RunTimes, pause: Pause) -> bool:
+    """If none is known to, a scheduler that has tried all its pods has nothing to forecast."""
+    estimates, first = Estimates(run_times), next(iter(engine.profiles.values()))
+    for pod in list(engine.cluster.pods.values()):
+        pause()
+        if not pod.terminating:
+            kind = kind_of(engine, pod) if estimates else None
+            if latest_end(first, pod) < math.inf or (
+                kind and estimates.seconds(kind, -1) is not None
+            ):
+                return True
+    return False
+
+
+def _front_and_back(
+    moment: Moment, uids: Collection[str], most_starts: int, pause: Pause | None
+) -> tuple[list[QueuedPod], list[QueuedPod]]:
+    """No more of a queue's pods are worth copying than can start in all. A gang stays whole."""
+    front: list[QueuedPod] = []
+    back: list[QueuedPod] = []
+    counts, gangs = Counter[object](), dict[object, bool]()
+    for entry in sorted(moment.waiting, key=lambda entry: entry.pod.created):
+        if pause:
+            pause()
+        line, pod = (entry.subqueue_key, entry.pod.priority), entry.pod
+        is_front = counts[line] < most_starts or (len(uids) < most_starts and pod.uid in uids)
+        if group := moment.engine.groups.by_member.get(pod.uid):
+            is_front = gangs.setdefault(group, is_front)
+        counts[line] += 1
+        (front if is_front else back).append(entry)
+    return front, back
+
+
+def _read(likely: Future, latest: Future, uid: str) -> Forecast:
+    if uid in latest.not_for_room:
+        return Forecast.none(NOT_FOR_ROOM)
+    first, last = likely.starts.get(uid), latest.starts.get(uid)
+    if first is not None and likely.began < first < likely.first_estimated_end:
+        return Forecast(UNSUPPORTED.likely, _start(latest, last, uid, NO_LIMIT))
+    # Jobs that end early can let another in first, so limits do not always give the later start.
+    last = max(first, last) if first and last else last
+    return Forecast(_start(likely, first, uid, NO_HISTORY), _start(latest, last, uid, NO_LIMIT))
+
+
+def _start(future: Future, time: float | None, uid: str, why: str) -> Start:
+    return (
+        Start(time) if time is not None else Start(None, TOO_FAR if uid in future.beyond else why)
+    )

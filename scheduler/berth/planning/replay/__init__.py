@@ -1,0 +1,1 @@
+"""A trace of jobs, played through the engine on a virtual clock."""
