@@ -2,19 +2,21 @@
 
 import json
 import time
+from functools import partial
 
 import yaml
 
 from berth.cli.explain_members import OWNERS
-from berth.cli.stored_use import read_past_use
+from berth.cli.stored_use import read_stored
 from berth.config.presets import PRESETS, settings_from
 from berth.config.registry import OPTIONAL
+from berth.kube.client import with_client
 from berth.planning.manifests.apply import MANIFEST_KINDS
 from berth.planning.snapshot import kinds_read
 from berth.planning.usage.accounts import Account, Span
 from berth.planning.usage.ledger import HOUR, Ledger
 from berth.runtime.usage.ledger_record import LEDGER_KEY, encode_ledger
-from berth.runtime.usage.record import KEY, encode_usage
+from berth.runtime.usage.record import KEY, decode_usage, encode_usage
 from tests.integration.chart.helm import NAMESPACE, only, render, rights
 from tests.support.definitions import install_definitions
 from tests.support.manifests import manifest, namespace
@@ -54,11 +56,13 @@ def test_an_account_with_only_those_roles_gets_whole_answers(api, control_plane,
     kubectl("create", "rolebinding", "v", "--role=berth-reader", f"--namespace={NAMESPACE}", who)
     viewer = control_plane.write_kubeconfig(token=kubectl("create", "token", "viewer").strip())
     # With no Lease in the settings, as from --config, it is found through the install.
-    record = wait_for(lambda: read_past_use(settings_from({}), viewer, None)[0], "the rights")
+    read = partial(read_stored, settings=settings_from({}), key=KEY, decode=decode_usage)
+    record = wait_for(lambda: with_client(viewer, None, read)[0], "the rights")
     assert record.averages == {"gone": {GPU: 3.0}}
 
     (file := tmp_path / "new.yaml").write_text(yaml.safe_dump(gpu_pod("new", 8)))
     commands = {
+        "queue": ["queue"],
         "top": ["top"],
         "usage": ["usage"],
         "explain": ["explain", "waiting"],
@@ -69,6 +73,7 @@ def test_an_account_with_only_those_roles_gets_whole_answers(api, control_plane,
     for answer in map(json.dumps, answers.values()):
         assert f"ConfigMap {NAMESPACE}/berth, profile berth, preset gpu" in answer
         assert "may not" not in answer
+    assert [job["name"] for job in answers["queue"]["jobs"]] == ["default/waiting"]
     assert answers["top"]["models"][0]["stranded"] == 8
     assert [(q["name"], q["gpuHours"]) for q in answers["usage"]["queues"]] == [("gone", 3)]
     assert (answers["explain"]["fits"], answers["unapplied"]["node"]) == (False, "a")
