@@ -13,7 +13,7 @@ from berth.model.meta import InputError
 from berth.planning.explain.explanation import explain
 from berth.planning.explain.unapplied import Unapplied
 from berth.planning.snapshot import OfflineScheduler, Snapshot, kinds_read
-from tests.support.manifests import node
+from tests.support.manifests import manifest, node
 from tests.support.operators import pytorch_job, replicas, spark, volcano_job
 
 TEMPLATE = """
@@ -37,12 +37,15 @@ spec:
   replicas: """
 
 
-def answer_for(text):
+def applied_from(text, name="", kind=""):
     data = f"{text}\n---\n{json.dumps(node('a'))}".encode()
-    files = Unapplied(parse_documents(io.BytesIO(data), "f", 1 << 20), "", "ns")
-    settings = settings_from({})
-    applied = files.applied_to(Snapshot(0), kinds_read(settings))
-    return explain(OfflineScheduler(applied.snapshot, settings), applied.subject)
+    files = Unapplied(parse_documents(io.BytesIO(data), "f", 1 << 20), name, "ns", kind)
+    return files.applied_to(Snapshot(0), kinds_read(settings_from({})))
+
+
+def answer_for(text):
+    applied = applied_from(text)
+    return explain(OfflineScheduler(applied.snapshot, settings_from({})), applied.subject)
 
 
 @pytest.mark.parametrize(
@@ -61,6 +64,35 @@ def test_a_workloads_gang_is_cured_by_one_patch_of_its_template(text):
             "value": {"limits": {"cpu": 2.5}, "requests": {"cpu": "2"}},
         }
     ]
+
+
+def beside_a_deployment(*names):
+    template = {"spec": {"restartPolicy": "Never", "containers": [{"name": "cron", "image": "c"}]}}
+    spec = {"schedule": "@daily", "jobTemplate": {"spec": {"template": template}}}
+    jobs = (manifest("batch/v1", "CronJob", name, spec=spec) for name in names)
+    return "\n---\n".join([*map(json.dumps, jobs), f"{DEPLOYMENT}1{TEMPLATE}"])
+
+
+@pytest.mark.parametrize("name", ["", "web"])
+def test_a_deployment_is_preferred_to_a_cron_job_and_a_note_says_so(name):
+    applied = applied_from(beside_a_deployment("web"), name)
+    assert applied.subject.origin.kind == "Deployment"
+    assert (
+        "This is about Deployment web, and not CronJob ns/web. "
+        "For another, name it, as in `berth explain cronjob/web -n ns -f ...`."
+    ) in applied.snapshot.notes
+
+
+@pytest.mark.parametrize(("name", "kind"), [("nightly", ""), ("web", "cronjob")])
+def test_the_cron_job_beside_it_can_be_named(name, kind):
+    applied = applied_from(beside_a_deployment("web", "nightly"), name, kind)
+    assert applied.subject.origin.kind == "CronJob"
+    assert not any("This is about" in note for note in applied.snapshot.notes)
+
+
+def test_among_two_plain_workloads_the_question_lists_the_cron_job_too():
+    with pytest.raises(InputError, match=r"ns/web, Job ns/web- and CronJob ns/nightly\. Name one"):
+        applied_from(f"{beside_a_deployment('nightly')}\n---\n{JOB}{TEMPLATE}")
 
 
 def test_a_workload_with_no_pods_is_refused():

@@ -25,8 +25,11 @@ from berth.planning.manifests.reading import Manifest, blaming, manifests_in
 from berth.planning.manifests.schema import WORKLOADS, OperatedPod, WrittenPod
 from berth.planning.snapshot import Snapshot
 
-_MAKERS: list[Kind[Any]] = [PODS, *WORKLOADS, *RECIPES]
-POD_MAKERS = list(dict.fromkeys(kind.name for kind in _MAKERS))
+_PLAIN_MAKERS = [kind.name for kind in (PODS, *WORKLOADS)]
+POD_MAKERS = list(dict.fromkeys([*_PLAIN_MAKERS, *(kind.name for kind in RECIPES)]))
+
+_Key = tuple[str, str, str]
+"""A kind, a name and a namespace."""
 
 
 class Applied(NamedTuple):
@@ -44,7 +47,7 @@ class Unapplied:
     ) -> None:
         self._documents = documents
         self._default_namespace = namespace
-        self._manifest = _chosen(manifests_in(documents), name, namespace, kind)
+        self._manifest, self._passed_over = _chosen(manifests_in(documents), name, namespace, kind)
         self._path = ("spec",) if self._manifest.kind == "Pod" else ("spec", "template", "spec")
 
     @property
@@ -67,6 +70,11 @@ class Unapplied:
             suspended = f"{place}: {SUSPENDED}." in snapshot.notes
             why = "it is suspended and would run no pod" if suspended else "it would run no pod"
             raise InputError(f"{place}: {why}, so none is explained.")
+        if others := self._passed_over:
+            snapshot.notes.append(
+                f"This is about {kind} {name}, and not {_titles(others)}. "
+                f"For another, name it, as in {_command(others[0])}."
+            )
         pod = pods[0]
         if not _is_new(pod):
             snapshot.notes.append(f"{kind} {name} would get no new pod. This is one that it has.")
@@ -114,8 +122,13 @@ class Unapplied:
                 yield pod
 
 
-def _chosen(manifests: Iterable[Manifest], name: str, namespace: str, kind: str) -> Manifest:
-    """Among those of one name, the namespace decides."""
+def _chosen(
+    manifests: Iterable[Manifest], name: str, namespace: str, kind: str
+) -> tuple[Manifest, list[_Key]]:
+    """With the CronJobs and operators' resources that were passed over for a plain workload.
+
+    Among those of one name, the namespace decides.
+    """
     makers = {
         (each.kind, _name(each), str(_at(each.content, "metadata", "namespace") or namespace)): each
         for each in manifests
@@ -133,19 +146,29 @@ def _chosen(manifests: Iterable[Manifest], name: str, namespace: str, kind: str)
         ]
         if not matching:
             raise InputError(f"The files make no pod that names the gang {name}.")
+    if not matching:
+        wanted = f"{kind or 'pod or workload'} {name}"
+        raise InputError(f"The files hold no {wanted}, only {_titles(makers)}.")
+    plain = [key for key in matching if key[0] in _PLAIN_MAKERS and not operator_kind(makers[key])]
+    passed_over = sorted({*matching} - {*plain}) if plain else []
+    matching = plain or matching
     if name:
         matching = [key for key in matching if key[2] == namespace] or matching
     if len(matching) == 1:
-        return makers[matching[0]]
-    present = some(["{0} {2}/{1}".format(*key) for key in matching or makers])
-    if not matching:
-        raise InputError(f"The files hold no {kind or 'pod or workload'} {name}, only {present}.")
-    kind, name, namespace = matching[0]
+        return makers[matching[0]], passed_over
     raise InputError(
-        f"The files hold {present}. Name one, as in "
-        f"`berth explain {kind.lower()}/{name} -n {namespace} -f ...`, "
-        "or place them all with `berth simulate`."
+        f"The files hold {_titles([*matching, *passed_over])}. Name one, as in "
+        f"{_command(matching[0])}, or place them all with `berth simulate`."
     )
+
+
+def _titles(keys: Iterable[_Key]) -> str:
+    return some([f"{kind} {namespace}/{name}" for kind, name, namespace in keys])
+
+
+def _command(key: _Key) -> str:
+    kind, name, namespace = key
+    return f"`berth explain {kind.lower()}/{name} -n {namespace} -f ...`"
 
 
 def _most_telling(pod: PodObject) -> tuple[int, ...]:
