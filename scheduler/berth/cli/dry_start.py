@@ -15,6 +15,7 @@ from berth.cli.startup import Startup, read_startup
 from berth.model.meta import InputError, Kind
 from berth.planning.rebalance.evaluator import start_indexes
 from berth.planning.snapshot import OfflineScheduler, Snapshot
+from berth.runtime.endpoints import parse_address
 
 _FILE_NAME = re.compile(r"(?!\.\.?$)[-.\w]{1,253}", re.ASCII)
 """What a ConfigMap allows as a key."""
@@ -87,7 +88,5 @@ def _start(source: str, flags: dict[str, Any]) -> DryStart:
     if startup.rebalancing is not None:
         start_indexes(engine)
     if flags["listen"] is not None:
-        port = re.fullmatch(r".*:(\d{1,5})", flags["listen"], re.DOTALL)
-        if not port or int(port[1]) > 65535:
-            raise InputError(f"--listen {flags['listen']!r} is not HOST:PORT. Try :10259.")
+        parse_address(flags["listen"])
     return DryStart(source, flags, startup, engine.kinds)

@@ -26,14 +26,19 @@ def probe(problems: list[str]) -> Reply:
     return Reply(status, ("\n".join(problems) or "ok").encode())
 
 
-@contextmanager
-def serving(address: str, routes: Routes) -> Iterator[None]:
-    """Listen on HOST:PORT. An empty host means every address, IPv4 and IPv6."""
+def parse_address(address: str) -> tuple[str, int]:
     host, colon, port = address.rpartition(":")
     if not (colon and port.isdecimal() and len(port) <= 5 and int(port) < 65536):
         raise InputError(f"--listen {address!r} is not HOST:PORT. Try 127.0.0.1:10259 or :10259.")
+    return host.strip("[]"), int(port)
+
+
+@contextmanager
+def serving(address: str, routes: Routes) -> Iterator[None]:
+    """Listen on HOST:PORT. An empty host means every address, IPv4 and IPv6."""
+    host, port = parse_address(address)
     try:
-        server = _Server(host.strip("[]"), int(port), routes)
+        server = _Server(host, port, routes)
     except (OSError, TypeError) as error:
         raise InputError(
             f"Cannot listen on {address}: {error}. Choose another address with --listen."
