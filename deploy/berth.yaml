@@ -259,13 +259,10 @@ metadata:
     app.kubernetes.io/name: berth
     app.kubernetes.io/version: 0.1.0
 rules:
-  # The installed configuration is found by its labels.
+  # The configuration has the name of the Service, which is found by its labels.
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [list]
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: ["berth-usage"]
+    resourceNames: ["berth", "berth-usage"]
     verbs: [get]
 
 ---

@@ -63,11 +63,8 @@ metadata:
   labels:
     {{- include "berth.labels" (list . "reader") | nindent 4 }}
 rules:
-  # The installed configuration is found by its labels.
+  # The configuration has the name of the Service, which is found by its labels.
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [list]
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [{{ printf "%s-usage" $name | quote }}]
+    resourceNames: [{{ $name | quote }}, {{ printf "%s-usage" $name | quote }}]
     verbs: [get]

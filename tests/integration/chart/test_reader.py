@@ -17,11 +17,14 @@ from berth.planning.usage.accounts import Account, Span
 from berth.planning.usage.ledger import HOUR, Ledger
 from berth.runtime.usage.ledger_record import LEDGER_KEY, encode_ledger
 from berth.runtime.usage.record import KEY, decode_usage, encode_usage
-from tests.integration.chart.helm import NAMESPACE, only, render, rights
+from tests.integration.chart.helm import only, render, rights
 from tests.support.definitions import install_definitions
 from tests.support.manifests import manifest, namespace
 from tests.support.views import GPU, gpu_node, gpu_pod, json_of
 from tests.support.waiting import wait_for
+
+NAMESPACE = "ml-platform"
+"""Not one of those that the commands search by name."""
 
 
 def test_the_reader_may_read_what_the_commands_do_and_no_more():
@@ -32,11 +35,13 @@ def test_the_reader_may_read_what_the_commands_do_and_no_more():
     needed |= {("get", "", "pods"), ("list", "events.k8s.io", "events")}
     objects = render()
     assert rights(only(objects, "ClusterRole", "reader")) == needed
+    (rule,) = only(objects, "Role", "reader")["rules"]
+    assert (rule["verbs"], rule["resourceNames"]) == (["get"], ["berth", "berth-usage"])
     assert not any("reader" in each.get("roleRef", {}).get("name", "") for each in objects)
 
 
 def test_an_account_with_only_those_roles_gets_whole_answers(api, control_plane, tmp_path):
-    objects, now = render(values={"preset": "gpu"}), time.time()
+    objects, now = render(values={"preset": "gpu"}, namespace=NAMESPACE), time.time()
     past = Ledger().extended([Span(Account("gone", GPU, ""), 3, 0, now)], now - HOUR, now)
     data = {LEDGER_KEY: encode_ledger(past), KEY: encode_usage({"gone": {GPU: 3.0}}, now)}
     install_definitions(api, "Queue", "VolcanoPodGroup", "PodGroup", "ElasticQuota")
@@ -45,6 +50,9 @@ def test_an_account_with_only_those_roles_gets_whole_answers(api, control_plane,
         [
             *(only(objects, kind, "reader") for kind in ("ClusterRole", "Role")),
             only(objects, "ConfigMap", "config"),
+            only(objects, "Service"),
+            # Another install, for which this account has no Role.
+            only(render(namespace="default"), "Service"),
             manifest("v1", "ConfigMap", "berth-usage", namespace=NAMESPACE, data=data),
             manifest("v1", "ServiceAccount", "viewer"),
             gpu_node("a"),
