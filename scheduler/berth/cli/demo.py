@@ -23,7 +23,8 @@ def demo(
         bool, typer.Option("--keep", help="Stay up until Ctrl-C, to be used with kubectl.")
     ] = False,
 ) -> None:
-    """Schedule a sample workload on a real, local control plane."""
+    """Schedule a sample workload on a real, local control plane, and show a busy queue."""
+    from berth.cli import demo_queue
     from berth.model.kinds import NODES, PODS
     from berth.sandbox import sample
     from berth.sandbox.binaries import control_plane_program
@@ -38,6 +39,7 @@ def demo(
         plane = running.enter_context(ControlPlane())
         running.enter_context(Kubelet(plane.api))
         command = [sys.executable, "-m", "berth", "run", f"--kubeconfig={plane.kubeconfig}"]
+        command.append(f"--config={demo_queue.install(plane)}")
         berth = running.enter_context(Process(command, plane.directory / "berth.log"))
         for node in sample.nodes():
             plane.api.request("POST", NODES.path(), node)
@@ -46,6 +48,7 @@ def demo(
         list_pods = partial(plane.api.request, "GET", PODS.path())
         berth.wait_until(lambda: all(map(_is_settled, list_pods()["items"])))
         _show(list_pods()["items"], sample.WISH)
+        demo_queue.show_busy_queue(plane, berth)
         if keep:
             plane.start_controller_manager(*_CONTROLLERS)
             _invite(plane.kubeconfig, control_plane_program("kubectl"), berth.log)
@@ -90,6 +93,8 @@ export PATH={shlex.quote(folders)}:"$PATH"
 kubectl run hello --image=hello --overrides='{{"spec": {{"schedulerName": "berth"}}}}'
 kubectl get pods -o wide
 kubectl berth explain report
+kubectl berth queue
+kubectl berth top
 
 Berth's log is {log}. The nodes are stand-ins, so no container really runs.""",
         flush=True,

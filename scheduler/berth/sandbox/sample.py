@@ -8,15 +8,19 @@ from berth.sandbox.api import Manifest
 WISH = "demo.berth.scheduler/wish"
 """The annotation in which a sample pod says, for the reader, what it asks for."""
 
-_GPU = "nvidia.com/gpu"
+GPU = "nvidia.com/gpu"
+GPU_TOLERATION = {"key": GPU, "operator": "Exists"}
 
 
 def nodes() -> list[Manifest]:
-    gpu_node = _node("west-gpu", 16, {_GPU: "2"})
-    gpu_node["spec"] = {"taints": [{"key": _GPU, "effect": "NoSchedule"}]}
     ssd_node = _node("east-ssd", 4)
     ssd_node["metadata"]["labels"]["disk"] = "ssd"
-    return [ssd_node, _node("east-1", 4), _node("west-1", 8), gpu_node]
+    return [ssd_node, _node("east-1", 4), _node("west-1", 8), gpu_node("west-gpu", 16, 2)]
+
+
+def gpu_node(name: str, cpu: int, gpus: int) -> Manifest:
+    taint = {"key": GPU, "effect": "NoSchedule"}
+    return _node(name, cpu, {GPU: str(gpus)}) | {"spec": {"taints": [taint]}}
 
 
 def pods() -> list[Manifest]:
@@ -35,9 +39,7 @@ def pods() -> list[Manifest]:
             for i in "1234"
         ),
         *(_pod(f"cache-{i}", "500m", "a node each", affinity=apart) for i in "12"),
-        _pod(
-            "train", "4", "2 GPUs", {_GPU: "2"}, tolerations=[{"key": _GPU, "operator": "Exists"}]
-        ),
+        _pod("train", "4", "2 GPUs", {GPU: "2"}, tolerations=[GPU_TOLERATION]),
         _pod("report", "12", "any node"),
     ]
 
