@@ -73,7 +73,7 @@ def read_manifests(paths: Sequence[str]) -> list[Document]:
         if path == "-":
             documents += parse_documents(sys.stdin.buffer, "standard input", MAX_FILE_BYTES)
         else:
-            for file in _files(Path(path)):
+            for file in files_at(Path(path)):
                 documents += read_documents(file, MAX_FILE_BYTES)
     if paths and all(each.content is None for each in documents):
         # A failed `helm template` prints nothing, and that must not pass for "it all fits".
@@ -82,7 +82,7 @@ def read_manifests(paths: Sequence[str]) -> list[Document]:
     return documents
 
 
-def _files(path: Path) -> Iterator[Path]:
+def files_at(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
         return

@@ -1,5 +1,6 @@
 """`berth simulate`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -103,11 +104,16 @@ def simulate(
         raise InputError("Standard input can hold the trace or the manifests, but not both.")
 
     from berth.cli import simulate_output, simulate_trace, simulate_trace_output
+    from berth.cli.report.file import check_destination, write_page
     from berth.cli.simulate_inputs import ClusterAccess, read_start
-    from berth.cli.text import print_json
+    from berth.cli.text import plain, print_json
     from berth.planning.explain.choice import Flags
     from berth.planning.simulation.scenario import Scenario, WhatIfs
 
+    if report is not None:
+        check_destination(
+            report, filter(None, (trace, *paths, config, kubeconfig, *(plugin or ())))
+        )
     jobs = None if trace is None else simulate_trace.load_trace(trace)
     others = [name.strip() for each in compare or () for name in each.split(",")]
     cluster = ClusterAccess(kubeconfig, context) if from_cluster else None
@@ -125,6 +131,13 @@ def simulate(
             print_json(simulate_trace_output.as_json(replays, installed))
         else:
             print(*simulate_trace_output.lines(replays, installed), sep="\n")
+        if report is not None:
+            sys.stdout.flush()
+            from berth.cli.report.page import render_page
+
+            source = "standard input" if trace == "-" else Path(str(trace)).name
+            write_page(report, render_page(replays, source, installed.lines() if installed else ()))
+            print(f"Wrote {plain(str(report))}.", file=sys.stderr)
         raise typer.Exit(1 if replays.main.never_started else 0)
     with prints_to_stderr(), simulate_output.progress_bar() as progress:
         scenario = Scenario(snapshot, what_ifs)

@@ -1,0 +1,1 @@
+"""The page that `berth simulate --trace --report` writes."""
