@@ -9,7 +9,7 @@ test unit histories: export PYTHONHASHSEED := 1
 .PHONY: help install demo test lint unit format pins deploy parity chaos histories \
 	bench bench-latency bench-preemption bench-memory \
 	bench-engine bench-gang bench-stalls bench-takeover bench-simulate bench-gpu \
-	bench-queue-decisions
+	bench-queue-decisions bench-queues
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*##' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 20
@@ -82,6 +82,9 @@ bench-stalls: $(INSTALLED) ## Measure the longest step, and an ordinary pod's wa
 
 bench-queue-decisions: $(INSTALLED) ## Measure decisions and steps with 1,000 queues and 20,000 waiting pods
 	$(BIN)/python -m benchmarks.queues $(ARGS)
+
+bench-queues: $(INSTALLED) ## Replay a job trace beside simpler policies; needs TRACES=FOLDER (docs/forecasts.md)
+	$(BIN)/python -m benchmarks.job_trace "$(TRACES)" $(ARGS)
 
 bench-takeover: $(INSTALLED) ## Time the standby's first binding after SIGTERM
 	$(BIN)/python -m benchmarks.takeover $(ARGS)

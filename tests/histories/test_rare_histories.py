@@ -173,6 +173,17 @@ RARE = {
         submit("g", "a", *[(4, 0, 5)] * 3, minimum=3),
         submit("filler", "b", (1, 0, 10)),
     ],
+    "small victims use up what a queue has borrowed, where one large one would do": [
+        ("add_node", "n", 8),
+        ("set_queue", "b", {"cpu": 5}, {}),
+        submit("small", "b", (1,)),
+        submit("large", "b", (4,)),
+        submit("last", "b", (1,)),
+        SETTLE,
+        submit("urgent", "c", (4, 0, 10)),
+        SETTLE,
+        submit("beside", "c", (1, 0, 10)),
+    ],
 }
 
 

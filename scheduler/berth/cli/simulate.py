@@ -19,6 +19,8 @@ from berth.cli.options import (
 from berth.cli.plugins import load_plugins, prints_to_stderr
 from berth.model.meta import InputError
 
+FORECASTS = 320
+
 
 def simulate(
     filenames: Annotated[
@@ -75,7 +77,7 @@ def simulate(
     ] = None,
     forecasts: Annotated[
         int, typer.Option(metavar="N", min=0, help="With --trace, about how many jobs get one.")
-    ] = 320,
+    ] = FORECASTS,
     seed: Annotated[int, typer.Option(metavar="N", help="Breaks ties between nodes.")] = 0,
     output: OutputOption = Output.TEXT,
     config: ConfigOption = None,

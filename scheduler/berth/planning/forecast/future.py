@@ -96,7 +96,7 @@ class Future(Timeline):
         self.beyond, now = self._awaited, self.engine.now
         if now == self._first_start:
             return
-        seconds_per_pod = (now - self._first_start) / self._count
+        seconds_per_pod = (now - self._first_start) / (self._count - 1)
         rest = sorted(chain(self.engine.pending, self._not_copied), key=lambda e: e.pod.created)
         for ahead, entry in enumerate(rest, 1):
             self.engine.clock()

@@ -23,6 +23,8 @@ _DELIMITERS = ",;\t"
 _NUMBER = re.compile(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _COMMA_DECIMAL = re.compile(r"[0-9]+,([0-9]{1,2}|[0-9]{4,})")
 """With three digits after it, a comma could as well separate thousands."""
+_POINT_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
+"""So could a point, in the countries whose spreadsheets write semicolons."""
 
 
 class TraceJob(NamedTuple):
@@ -63,6 +65,7 @@ class _Row(NamedTuple):
     line: int
     columns: dict[str, int]
     cells: list[str]
+    delimiter: str
 
     def job(self) -> TraceJob:
         name, team = self._name("job"), self._name("team")
@@ -93,7 +96,8 @@ class _Row(NamedTuple):
         if not (text := self._cell(column)):
             raise self.error(column, "it is empty")
         plain = text.replace(",", ".") if _COMMA_DECIMAL.fullmatch(text) else text
-        if not _NUMBER.fullmatch(plain):
+        is_ambiguous = self.delimiter == ";" and _POINT_THOUSANDS.fullmatch(text)
+        if is_ambiguous or not _NUMBER.fullmatch(plain):
             problem = "is not a number from 0 up, written without units or thousands separators"
             raise self.error(column, f"{text[:40]!r} {problem}")
         if (number := float(plain)) > _MOST[column]:
@@ -129,7 +133,7 @@ def _rows(text: str, source: str) -> Iterator[_Row]:
                 problem = f"the header has only {width}. Quote a cell that contains {delimiter!r}"
                 raise InputError(f"{source}, line {line}, column {width + 1}: {problem}.")
             else:
-                yield _Row(source, line, columns, cells)
+                yield _Row(source, line, columns, cells, delimiter)
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{source}, line {line}: {error}. Check its quotation marks.") from error
