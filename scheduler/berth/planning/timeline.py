@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from berth.engine.backfill.free_times import FreeTimes
 from berth.engine.instructions import Bind, Evict
 from berth.engine.queue.heap import Heap
 from berth.model.pod import Pod
@@ -22,6 +23,7 @@ class Timeline(ABC):
         self.ends: Heap[str] = Heap()
         """The UIDs of the pods that will end, by when."""
         self._changed_at = engine.now
+        FreeTimes.of(engine.cluster).kept_seconds = math.inf  # Nobody edits a limit here.
 
     @abstractmethod
     def started(self, pod: Pod) -> None:

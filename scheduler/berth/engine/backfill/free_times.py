@@ -16,21 +16,21 @@ from berth.model.pod import Pod
 from berth.model.quantity import Amounts
 
 _COLUMNS = 32
-_KEPT_SECONDS = 300.0
-"""A limit can change with no change to its pod's node."""
 
 
 @dataclass(slots=True)
 class _Column:
     values: Floats
     changes_seen: Ints
-    made_at: float
+    expires: float
 
 
 class FreeTimes:
     """It only guides the choice of nodes, and so is worked out again just where one has changed."""
 
     def __init__(self, cluster: ClusterCache) -> None:
+        self.kept_seconds = 300.0
+        """A limit can change with no change to its pod's node."""
         self._table = cluster.table
         self._columns: LRUCache[Hashable, _Column] = LRUCache(_COLUMNS)
 
@@ -81,8 +81,9 @@ class FreeTimes:
     ) -> Floats:
         table, now = self._table, profile.clock()
         column = self._columns.get((profile, key))
-        if not column or len(column.values) < table.length or now > column.made_at + _KEPT_SECONDS:
-            column = _Column(np.zeros(table.length), np.full(table.length, -1), now)
+        if not column or len(column.values) < table.length or now > column.expires:
+            expires = now + self.kept_seconds
+            column = _Column(np.zeros(table.length), np.full(table.length, -1), expires)
             self._columns[profile, key] = column
         for row in rows[column.changes_seen[rows] != table.changed_at[rows]].tolist():
             profile.slicer.checkpoint()

@@ -11,7 +11,7 @@ from berth.cache.arrays import Floats
 from berth.cache.nodes import Nodes
 from berth.engine.backfill.free_times import FreeTimes
 from berth.engine.backfill.terms import AT_ONCE, Seniority, latest_end, yields_to
-from berth.engine.groups.capacity import needs_of
+from berth.engine.groups.capacity import leans_on_others, needs_of
 from berth.engine.groups.decision import Member
 from berth.engine.groups.min_resources import cannot_finish
 from berth.framework.diagnosis import Diagnosis
@@ -103,14 +103,26 @@ class RoomByWaiting:
                 hopeless.add(position)
                 self.room.blocking_holds.update(h.pod.uid for h in self._cluster.holds.on_row(row))
                 continue
+            lacks_only_amounts = bool(fewest) and self._lacks_only_amounts(
+                member, diagnosis, position
+            )
             for local, also in ((fewest, list), (ending, list), (fewest, elsewhere)):
                 leaving = [*{each.uid: each for each in (*local, *also())}.values()]
-                if fits_without(member.profile, pod, node, leaving):
+                if lacks_only_amounts or fits_without(member.profile, pod, node, leaving):
                     self.room.is_plain &= len(leaving) == len(fewest)
                     self._wait_for(leaving)
                     self._yielding.pop(position, None)
                     return node[0].name
         return None
+
+    def _lacks_only_amounts(self, member: Member, diagnosis: Diagnosis, position: int) -> bool:
+        """If so, freeing them needs no trial. A pod's end can break required affinity."""
+        pod, profile = member
+        rejectors = (plugin for plugin, found in diagnosis.findings if found.nodes[position])
+        is_held = self._cluster.holds.on_row(int(diagnosis.nodes.rows[position]))
+        return not (is_held or leans_on_others(pod)) and all(
+            plugin in profile.at["needs"] for plugin in rejectors
+        )
 
     def _to_end_elsewhere(self, pod: Pod) -> list[Pod]:
         """For a limit on the whole cluster or team: the pod's size in teammates, and in others."""

@@ -89,11 +89,14 @@ class GangAttempts:
         entries, now = list(self.waiting(gang)), self._state.clock()
         if self._unready(gang, entries) or not self._starvation.is_starving(gang, entries, now):
             return
+        failure = None if self._state.explains else self._certain_failure(gang, entries)
+        if failure and not self._starvation.take_turn(gang, entries):
+            return
         with self._planner(gang, entries) as planner:
             entries[0].profile.slicer.checkpoint()
             if gang.group.stranded or self._starvation.take_turn(gang, entries):
                 # Every pod waits for this, so the search for victims is left to the gang's turn.
-                decision = planner.quick_plan()
+                decision = failure or planner.quick_plan()
             else:
                 decision = planner.refusal_of_all() or GangDecision(UNSCHEDULABLE)
             room = self._starvation.room_to_hold(gang, entries, planner, decision)
