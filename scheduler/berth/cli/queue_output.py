@@ -101,7 +101,11 @@ def _gaps(jobs: list[JobOverview]) -> Iterator[str]:
             if gap[1]:
                 positions.setdefault(gap, []).append(job.position)
     for (which, why), each in positions.items():
-        whose = ", ".join(map(str, each)) if len(each) < len(jobs) or len(jobs) == 1 else "any"
+        whose = (
+            ", ".join(f"#{n}" for n in each)
+            if len(each) < len(jobs) or len(jobs) == 1
+            else "any job"
+        )
         yield f"No {which}start for {whose}: {why}."
 
 
@@ -111,7 +115,7 @@ def _queues(queues: list[QueueRow]) -> list[str]:
     offered = queues[0].share
     resource = max(filter(is_named_gpu, offered), key=offered.__getitem__, default="cpu")
     unit = "CPUS" if resource == "cpu" else "GPUS"
-    rows = [["QUEUE", unit, "SHARE", "", "AVERAGE", "LIMIT", "USED BY"]]
+    rows = [["QUEUE", unit, "SHARE", "", "PAST", "LIMIT", "USED BY"]]
     for row in queues[:_MOST_QUEUES]:
         used, share = row.used.get(resource, 0), row.share.get(resource, 0)
         users = sorted(row.users.items(), key=lambda user: -user[1][resource])
@@ -159,7 +163,9 @@ def _amount(resource: str, amount: float) -> str:
 def _in(start: Start, now: float) -> str:
     if start.time is None:
         return "-"
-    return "now" if start.time < now + 1 else f"in {duration_text(start.time - now)}"
+    if (seconds := start.time - now) < 1:
+        return "now"
+    return f"in {duration_text(seconds if seconds < 300 else round(seconds / 60) * 60)}"
 
 
 def _time(start: Start) -> str | None:

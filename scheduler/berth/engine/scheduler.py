@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -11,6 +12,7 @@ from greenlet import greenlet
 
 from berth.cache.cluster import ClusterCache
 from berth.engine.attempts import PodAttempts
+from berth.engine.backfill.first_pick import first_pick
 from berth.engine.backfill.reservations import Reservations
 from berth.engine.callbacks import Callbacks
 from berth.engine.event_handlers import EventHandlers
@@ -83,6 +85,7 @@ class Scheduler:
         self._attempts = PodAttempts(
             random, self._state, self.placements, self._preemptions, self._replacement, *helpers
         )
+        self._first_pick = partial(first_pick, self._state, self.reservations)
         self._restoring: greenlet | None = None
         self._holds_restored = False
         """Holds are in memory only, so they are worked out again before any pod is tried."""
@@ -137,7 +140,7 @@ class Scheduler:
         self.reservations.tick()
         self.gangs.tick()
         retelling = self._preemptions.retell()
-        entry = None if self._searches.is_due else self.queue.pop()
+        entry = None if self._searches.is_due else self.queue.pop(self._first_pick)
         if entry is not None:
             entry.attempts += 1
             entry.attempt_started = self.clock()

@@ -8,16 +8,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from berth.cache.arrays import Ints
-from berth.cache.holds import NO_NODE
+from berth.engine.backfill.first_pick import may_reclaim
 from berth.engine.backfill.reservations import Reservations
 from berth.engine.groups.decision import Member, total_requests
 from berth.engine.groups.min_resources import placeholder
 from berth.engine.queue.queued_pod import QueuedPod
-from berth.engine.queue.unschedulable import passes
 from berth.engine.state import State
 from berth.framework.plugin import Plugin
 from berth.framework.verdicts import Change
-from berth.model.kinds import NODES, PODS
+from berth.model.kinds import NODES
 
 _Supply = Literal["allocatable", "free", "available"]
 
@@ -110,12 +109,8 @@ class Shortfall:
         if not self._persists():
             return False
         profile, pods = self._profile, [each.pod for each in self._entries]
-        # A plugin that evicts for other reasons than priority wakes its pods when room is freed.
-        freed = Change(PODS, replace(pods[0], node_name=NO_NODE), None)
-        for plugin in profile.at["postFilter"]:
-            wakes = profile.call("wakes", plugin, plugin.wakes, freed)
-            if any(passes(wakes, pod) for pod in pods) if callable(wakes) else wakes:
-                return False
+        if any(may_reclaim(profile, pod) for pod in {pod.footprint: pod for pod in pods}.values()):
+            return False
         total = total_requests(pods)
         whole = replace(placeholder(Member(pods[0], profile), total).pod, requests=total)
         with profile.cluster.trial():

@@ -5,7 +5,13 @@ import pytest
 from berth.model.outlook import Outlook, read_outlook, split_outlook
 from berth.planning.forecast import starts
 
-WHYS = (starts.NO_HISTORY, starts.NOT_FOR_ROOM, starts.TOO_FAR, starts.TOO_LARGE)
+WHYS = (
+    starts.NO_HISTORY,
+    starts.NOT_FOR_ROOM,
+    starts.TOO_FAR,
+    starts.NO_NODE_FITS,
+    starts.TOO_LARGE,
+)
 
 
 @pytest.mark.parametrize(

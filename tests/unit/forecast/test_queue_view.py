@@ -74,9 +74,9 @@ def test_a_row_is_a_job_with_its_real_reason():
         "small-job": (1, 8),
         "a-light": (1, None),
     }
-    assert rows["sweep"]["reason"] == f"1 Insufficient {GPU}."
+    assert rows["sweep"]["reason"] == f"Insufficient {GPU} on 1 node."
     assert rows["sweep"]["waitingSeconds"] == 10
-    assert "short of room for 3 of the 3" in rows["a-gang"]["reason"]
+    assert ". The gang is short of room for 3 of the 3" in rows["a-gang"]["reason"]
     assert rows["shut-job"]["reason"] == "Queue shut is Closed."
     assert "capability 4" in rows["small-job"]["reason"]
     assert rows["a-light"]["reason"].startswith("It fits now")

@@ -9,6 +9,7 @@ from berth.planning.forecast.run_times import JobKind, RunTimes
 from berth.planning.forecast.starts import (
     NO_HISTORY,
     NO_LIMIT,
+    NO_NODE_FITS,
     NOT_FOR_ROOM,
     TOO_FAR,
     TOO_LARGE,
@@ -141,7 +142,16 @@ CASES = {
     ),
     "larger than any node": (
         [*ONE_NODE, running("a-r", "n", limit=600), waiting("a-w", 9)],
-        {"a-w": (NO_HISTORY, NO_LIMIT)},
+        {"a-w": (NO_NODE_FITS, NO_NODE_FITS)},
+    ),
+    "jobs of one second go by their versions, not their names": (
+        [
+            *ONE_NODE,
+            running("r", "n", limit=600),
+            with_metadata(waiting("a-1", limit=100), resourceVersion="9"),
+            with_metadata(waiting("a-2", limit=100), resourceVersion="8"),
+        ],
+        {"a-2": (NO_HISTORY, 500), "a-1": (NO_HISTORY, 600)},
     ),
 }
 

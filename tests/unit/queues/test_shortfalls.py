@@ -5,7 +5,7 @@ import pytest
 from tests.support.engine import Harness
 from tests.support.forecasts import running, waiting, waiting_gang
 from tests.support.queues import queue
-from tests.support.views import gpu_node
+from tests.support.views import GPU, gpu_node
 
 
 def attempts(harness):
@@ -60,3 +60,14 @@ def test_a_reservation_moves_to_a_node_that_has_become_sooner(large, nodes, limi
     assert len(set(held(harness)) - {"o"}) == nodes
     harness.delete(last).run(1)
     assert "o" in held(harness)
+
+
+@pytest.mark.parametrize(("deserved", "starts"), [({}, "b-big"), ({GPU: 8}, "c-new")])
+def test_a_job_that_no_limit_frees_room_for_has_first_pick_unless_another_is_owed(deserved, starts):
+    rules = queue("c", deserved=deserved), queue("a", reclaimable=False)
+    pods = [on("n", None), on("m", None), running("b-o", "o", since=900)]
+    rules += (queue("b", reclaimable=False),)
+    harness = started(*rules, *pods, waiting("b-big", since=100))
+    harness.apply(waiting("c-new", since=1000)).run()
+    other = next(each for each in pods[:2] if each["spec"]["nodeName"] not in held(harness))
+    assert list(harness.delete(other).binds(1)) == [starts]

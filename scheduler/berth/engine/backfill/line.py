@@ -26,6 +26,8 @@ class WaitingJob:
     room: Room = field(default_factory=Room)
     is_outdated: bool = False
     """Whether its room may now be free sooner than it says."""
+    has_first_pick: bool = False
+    """Whether room has been freed that it should look at before other queues do."""
 
     @property
     def queue(self) -> str:

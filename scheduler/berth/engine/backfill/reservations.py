@@ -102,7 +102,7 @@ class Reservations:
             line.hand_to(job)
             if previous is not None:
                 self._revoke(previous)
-        old, job.room = job.room, room
+        old, job.room, job.has_first_pick = job.room, room, False
         is_uniform = len({pod.footprint for pod in room.pods}) == 1
         room.is_plain &= is_uniform and len(_nodes(room)) == len(room.pods) and not room.to_evict
         self._policy.backfill_to_evict.pop(key, None)
@@ -241,7 +241,15 @@ class Reservations:
             # Backfill can have its turn before the holder has worked out its new start.
             if frees and is_held and room.free_at < math.inf and (is_sooner or not room.is_plain):
                 job.is_outdated = True
-            if is_sooner or job.is_outdated:
+            # With no limit to wait for, the room that it holds may never be free.
+            if (
+                frees
+                and job.queue
+                and room.free_at == math.inf
+                and (is_sooner or not room.is_plain)
+            ):
+                job.has_first_pick = True
+            if is_sooner or job.is_outdated or job.has_first_pick:
                 job.wake()
 
     def _wake_backfill(self, job: WaitingJob) -> None:
@@ -268,7 +276,7 @@ class Reservations:
 
     def _revoke(self, job: WaitingJob, keep_holds: bool = False) -> None:
         if job.room.pods:
-            job.room = Room()
+            job.room, job.has_first_pick = Room(), False
             self._policy.backfill_to_evict.pop(job.key, None)
             if not keep_holds:
                 job.revoke()

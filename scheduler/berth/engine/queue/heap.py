@@ -22,6 +22,9 @@ class Heap(Generic[T]):
     def __len__(self) -> int:
         return len(self._ticket_of)
 
+    def __contains__(self, item: T) -> bool:
+        return item in self._ticket_of
+
     def __iter__(self) -> Iterator[T]:
         return iter(self._ticket_of)
 

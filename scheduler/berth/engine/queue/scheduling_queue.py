@@ -73,8 +73,15 @@ class SchedulingQueue:
         self._leave(entry)
         self._dismiss(entry)
 
-    def pop(self) -> QueuedPod | None:
-        """The next pod to try. An idle scheduler does not sit out a rejected pod's backoff."""
+    def is_ready(self, entry: QueuedPod) -> bool:
+        subqueue = self.subqueues.of(entry)
+        return entry in subqueue.active or entry in subqueue.backoff
+
+    def pop(self, instead: Callable[[QueuedPod], QueuedPod] | None = None) -> QueuedPod | None:
+        """The next pod to try. An idle scheduler does not sit out a rejected pod's backoff.
+
+        `instead` can name another ready pod to go before the one whose turn it is.
+        """
         now = self._clock()
         while self._alarms.due(now):
             self.wake(self._alarms.first(), "BackoffComplete")
@@ -91,7 +98,7 @@ class SchedulingQueue:
         if entry.rejections and backoff and backoff.first_key() < entry.sort_key:
             earlier = backoff.first()
             entry = earlier if earlier.pod.priority == entry.pod.priority else entry
-        if self.refile(entry):
+        if self.refile(entry := instead(entry) if instead else entry):
             return None
         self._leave(entry)
         return entry

@@ -8,6 +8,7 @@ import msgspec
 
 from berth.cache.holds import NO_NODE
 from berth.cache.nodes import all_of
+from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.scheduler import Scheduler
 from berth.framework.settings import Settings
 from berth.model.kinds import NODES, PODS
@@ -47,7 +48,7 @@ class Moment:
 
 
 class EngineCopy(OfflineScheduler):
-    def __init__(self, moment: Moment, waiting: Iterable[Pod], pause: Pause | None) -> None:
+    def __init__(self, moment: Moment, waiting: Iterable[QueuedPod], pause: Pause | None) -> None:
         original, self._pause = moment.engine, pause
         settings, pool = _without_side_effects(original.settings), original.cluster.table.pool
         super().__init__(Snapshot(moment.now), settings, 0, pool, explains=False)
@@ -65,10 +66,10 @@ class EngineCopy(OfflineScheduler):
             for plugin in profile.plugins.values():
                 live = original.profiles[name].plugins[plugin.name]
                 profile.call("forecast", plugin, plugin.copy_for_forecast, live)
-        for pod in waiting:
-            if (node_name := moment.nominations.get(pod.uid, "")) != pod.nominated_node:
-                pod = msgspec.structs.replace(pod, nominated_node=node_name)
-            self.handlers.set_pod(pod)
+        for entry in waiting:
+            nominated_node = moment.nominations.get(entry.pod.uid, "")
+            pod = msgspec.structs.replace(entry.pod, nominated_node=nominated_node)
+            self.handlers.set_pod(pod, entry.version)
 
     def read_clock(self) -> float:
         """The engine reads it all the time. Nothing else touches a copy, so it may pause here."""

@@ -1,15 +1,18 @@
 """One run of a copied engine into the future, with no arrivals."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Self
 
 from msgspec.structs import replace
 
 from berth.engine.backfill.terms import latest_end
+from berth.engine.groups.capacity import leans_on_others
 from berth.engine.queue.queued_pod import QueuedPod
-from berth.framework.verdicts import UNSCHEDULABLE
+from berth.framework.profile import Profile
+from berth.framework.verdicts import UNSCHEDULABLE, PluginError
 from berth.model.pod import Pod
 from berth.model.quotas import QUOTA_EXCEEDED
 from berth.planning.forecast.run_times import Estimates, kind_of
@@ -21,6 +24,18 @@ def waits_for_room(entry: QueuedPod) -> bool:
     """Not a gated pod, say, or a gang that lacks members."""
     reason = entry.reported[0] if entry.reported else UNSCHEDULABLE
     return entry.state != "gated" and reason in (UNSCHEDULABLE, QUOTA_EXCEEDED)
+
+
+def _fits_no_node(profile: Profile, pod: Pod) -> bool:
+    """Whatever ends. Affinity that is unmet for now may be met by a pod that has yet to start."""
+    with suppress(PluginError), profile.cluster.trial():
+        diagnosis = profile.pre_filter(pod, profile.cluster.nodes)
+        if diagnosis.refusal is None and not leans_on_others(pod):
+            closed = diagnosis.nodes.mask(False)
+            for _, rejection in profile.filter(pod, diagnosis).findings:
+                closed |= rejection.nodes & rejection.final
+            return bool(closed.all())
+    return False
 
 
 class Future(Timeline):
@@ -40,6 +55,7 @@ class Future(Timeline):
         """A start before it rests on limits alone."""
         self.not_for_room: set[str] = set()
         """The pods that no end of another would help, such as a gated one."""
+        self.too_large: set[str] = set()
         self.beyond: set[str] = set()
         """Those that the run did not reach."""
         self._estimates = estimates
@@ -55,10 +71,7 @@ class Future(Timeline):
         while self._awaited and self._count < most_starts and (time := self.next_time()) < math.inf:
             self.move_to(time)
             self.settle()
-        for entry in self.engine.pending if self._awaited else ():
-            self.engine.clock()
-            if not waits_for_room(entry):
-                self.not_for_room.add(entry.pod.uid)
+        self._find_hopeless()
         if self._awaited and self._count >= most_starts:
             self._extrapolate()
         else:
@@ -90,6 +103,19 @@ class Future(Timeline):
                 self.first_estimated_end = min(self.first_estimated_end, end)
         if end < math.inf:
             self.ends.push(pod.uid, end)
+
+    def _find_hopeless(self) -> None:
+        verdicts: dict[Hashable, bool] = {}
+        for entry in [each for each in self.engine.pending if each.pod.uid in self._awaited]:
+            self.engine.clock()
+            pod, profile = entry.pod, entry.profile
+            if not waits_for_room(entry):
+                self.not_for_room.add(pod.uid)
+                continue
+            if (key := (pod.owner or pod.uid, pod.footprint)) not in verdicts:
+                verdicts[key] = _fits_no_node(profile, pod)
+            if verdicts[key]:
+                self.too_large.add(pod.uid)
 
     def _extrapolate(self) -> None:
         """The rest start by age, at the pace of those that have."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from berth.engine.instructions import Bind, Report
 from berth.model.quantity import Amounts
+from berth.model.wording import counted
 from berth.planning.forecast.positions import PendingJob, pending_jobs
 from berth.planning.forecast.run_times import RunTimes
 from berth.planning.forecast.starts import Forecast, Start, forecast
@@ -16,6 +17,8 @@ from berth.planning.snapshot import OfflineScheduler
 _FITS = "It fits now, and has yet to be placed."
 _NODE_COUNT = re.compile(r"^0/[0-9]+ nodes are available: ")
 _NO_REMEDY = re.compile(r" (preemption|reclaim): (0/|not eligible due to preemptionPolicy).*")
+_SHORTAGE = re.compile(r"\b([0-9]+) (Insufficient [\w./-]*\w|Too many pods)")
+_GANG = re.compile(r"Gang \S+ cannot start: it(?: is blocked by \S+, and)?")
 _MOST_ATTEMPTS_PER_POD = 20
 
 
@@ -38,7 +41,9 @@ class JobOverview:
     @property
     def reason(self) -> str:
         """The message, without what every waiting pod's has."""
-        return _NO_REMEDY.sub("", _NODE_COUNT.sub("", self.message))
+        text = _NO_REMEDY.sub("", _NODE_COUNT.sub("", self.message))
+        text = _SHORTAGE.sub(lambda found: f"{found[2]} on {counted(int(found[1]), 'node')}", text)
+        return _GANG.sub("The gang", text)
 
 
 def waiting_jobs(engine: OfflineScheduler, run_times: RunTimes) -> list[JobOverview]:

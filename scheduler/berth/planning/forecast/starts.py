@@ -17,6 +17,7 @@ MOST_STARTS = 2_000
 NO_HISTORY = "no job like those in its way has finished"
 NO_LIMIT = "no time limit frees enough room for it"
 NOT_FOR_ROOM = "it is not waiting for room"
+NO_NODE_FITS = "it would fit on no node, even an empty one"
 TOO_FAR = "too many jobs are ahead of it"
 TOO_LARGE = f"the cluster has more than {MOST_PODS:,} pods"
 
@@ -52,7 +53,7 @@ def forecast(
     playing, behind = _front_and_back(moment, uids, most_starts, pause)
     futures = []
     for each in (None, estimates) if estimates else (None,):
-        copy = EngineCopy(moment, (entry.pod for entry in playing), pause)
+        copy = EngineCopy(moment, playing, pause)
         futures.append(Future(copy, each, uids, behind).play(most_starts))
         copy.discard()
     forecasts = {}
@@ -99,6 +100,8 @@ def _front_and_back(
 def _read(likely: Future, latest: Future, uid: str) -> Forecast:
     if uid in latest.not_for_room:
         return Forecast.none(NOT_FOR_ROOM)
+    if uid in latest.too_large:
+        return Forecast.none(NO_NODE_FITS)
     first, last = likely.starts.get(uid), latest.starts.get(uid)
     if first is not None and likely.began < first < likely.first_estimated_end:
         return Forecast(UNSUPPORTED.likely, _start(latest, last, uid, NO_LIMIT))
