@@ -15,6 +15,8 @@ from prometheus_client import generate_latest
 from benchmarks.stalls import Cluster
 from berth.cli.main import GC_THRESHOLDS
 from berth.model import volcano
+from berth.planning.forecast.run_times import JobKind, RunTimes
+from berth.runtime.forecaster import Forecaster
 from berth.runtime.health import _Collected
 from tests.support.engine import parsed
 from tests.support.manifests import manifest, node, pod
@@ -53,7 +55,7 @@ def tree(levels, has_limits):
 class Teams(Cluster):
     """Each leaf has a namespace, and pods that are alike. With no queues they are plain pods."""
 
-    def __init__(self, queues, gpus):
+    def __init__(self, queues, gpus, limit=None):
         super().__init__()
         self.queues = queues
         self.attempts = 0
@@ -65,6 +67,7 @@ class Teams(Cluster):
         for team in (f"team-{i}" for i in range(LEAVES)):
             each = pod(team, namespace=team, cpu=1, memory="4Gi", requests={GPU: gpus})
             each["metadata"]["annotations"] = {volcano.QUEUE_NAME: team} if queues else {}
+            each["spec"]["activeDeadlineSeconds"] = limit
             self._models.append(parsed(each))
         drain = self.scheduler.drain
 
@@ -116,11 +119,12 @@ def pods_that_fit(shapes):
         )
 
 
-def full_cluster(queues, running_teams=LEAVES):
-    cluster = Teams(queues, gpus=4)
+def full_cluster(queues, running_teams=LEAVES, limit=None):
+    cluster = Teams(queues, gpus=4, limit=limit)
+    began = cluster.now() - 7200
     for slot in range(2 * NODES):
         number = slot // running_teams * LEAVES + slot % running_teams
-        cluster.add("running", number, node_name=f"n{slot // 2}", started=cluster.now() - 7200)
+        cluster.add("running", number, node_name=f"n{slot // 2}", started=began - slot % 600)
     cluster.add_waiting()
     gc.collect()
     return cluster
@@ -191,12 +195,38 @@ def scrapes(_):
     )
 
 
+def forecasts(_):
+    """One round of the live forecaster, which may pause wherever it calls `pause`."""
+    cluster = full_cluster(list(tree(3, has_limits=False)), limit=4 * 3600)
+    cluster.settle()
+    gc.collect()
+    scheduler, gaps = cluster.scheduler, [0.0]
+    runs = RunTimes((JobKind(f"team-{i}", 4 * 3600, 4, 1), [9000]) for i in range(LEAVES))
+    cluster.skip_to(cluster.now() + 5)
+    began = last = time.thread_time()
+
+    def pause():
+        nonlocal last
+        before, last = last, time.thread_time()
+        if last - before > 0.001:
+            gaps.append(last - before)
+
+    told = Forecaster(scheduler, runs, None, None).rewrites(pause)
+    pause()
+    assert any("Likely start" in text for _, text in told)
+    print(
+        f"A forecast for all that wait takes {last - began:.0f} s, "
+        f"and at most {_ms(max(gaps))} ms between two chances to pause."
+    )
+
+
 def _ms(seconds):
     return f"{seconds * 1000:,.0f}"
 
 
 def main():
     parts = {"fit": pods_that_fit, "full": when_full, "reclaim": reclaims, "scrape": scrapes}
+    parts["forecast"] = forecasts
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="Run the trees whose name contains this.")
     parser.add_argument("--part", choices=parts, help="Print only this table.")

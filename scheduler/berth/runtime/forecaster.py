@@ -62,7 +62,7 @@ class Forecaster:
                 continue
             seen, due, self._is_unfinished = state, time.monotonic() + _REFRESH_SECONDS, False
             try:
-                rewrites = await in_background(self._rewrites, _SHARE_OF_TIME)
+                rewrites = await in_background(self.rewrites, _SHARE_OF_TIME)
             except Exception:  # A forecast must never stop the scheduling.
                 log.exception("Cannot forecast the starts of waiting jobs")
                 await asyncio.sleep(_REFRESH_SECONDS)
@@ -71,7 +71,7 @@ class Forecaster:
                 if self._status.is_pending(pod.uid):
                     self._status.set_outlook(pod, text)
 
-    def _rewrites(self, pause: Pause) -> list[tuple[Pod, str]]:
+    def rewrites(self, pause: Pause) -> list[tuple[Pod, str]]:
         """Those at the front of the line first."""
         scheduler, rewrites = self._scheduler, list[tuple[Pod, str]]()
         jobs = pending_jobs(scheduler, pause)

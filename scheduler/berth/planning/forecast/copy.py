@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import chain
+from operator import attrgetter
 
 import msgspec
 
@@ -43,12 +44,13 @@ class Moment:
         groups = engine.groups.by_key.values()
         self.succeeded = [group.members[uid] for group in groups for uid in group.succeeded]
         self.waiting = [each for each in engine.pending if each.pod.uid not in cluster.pods]
+        self.waiting.sort(key=attrgetter("queued_at"))
         nominations = (hold.pod for hold in cluster.holds.by_uid.values() if hold.is_nomination)
         self.nominations = {pod.uid: pod.node_name for pod in nominations}
 
 
 class EngineCopy(OfflineScheduler):
-    def __init__(self, moment: Moment, waiting: Iterable[QueuedPod], pause: Pause | None) -> None:
+    def __init__(self, moment: Moment, pause: Pause | None) -> None:
         original, self._pause = moment.engine, pause
         settings, pool = _without_side_effects(original.settings), original.cluster.table.pool
         super().__init__(Snapshot(moment.now), settings, 0, pool, explains=False)
@@ -66,8 +68,11 @@ class EngineCopy(OfflineScheduler):
             for plugin in profile.plugins.values():
                 live = original.profiles[name].plugins[plugin.name]
                 profile.call("forecast", plugin, plugin.copy_for_forecast, live)
+        self._nominations = moment.nominations
+
+    def add(self, waiting: Iterable[QueuedPod]) -> None:
         for entry in waiting:
-            nominated_node = moment.nominations.get(entry.pod.uid, "")
+            nominated_node = self._nominations.get(entry.pod.uid, "")
             pod = msgspec.structs.replace(entry.pod, nominated_node=nominated_node)
             self.handlers.set_pod(pod, entry.version)
 

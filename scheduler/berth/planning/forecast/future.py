@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
 from itertools import chain
+from operator import attrgetter
 from typing import Self
 
 from msgspec.structs import replace
@@ -15,9 +16,15 @@ from berth.framework.profile import Profile
 from berth.framework.verdicts import UNSCHEDULABLE, PluginError
 from berth.model.pod import Pod
 from berth.model.quotas import QUOTA_EXCEEDED
+from berth.planning.forecast.backlog import Backlog
+from berth.planning.forecast.copy import EngineCopy
 from berth.planning.forecast.run_times import Estimates, kind_of
-from berth.planning.snapshot import OfflineScheduler
 from berth.planning.timeline import Timeline
+
+_MOST_TESTS = 60_000
+"""Each time that pods end, the front of every queue is tested for the room."""
+_MOST_EXTRAPOLATED = 40
+"""For each start that was played."""
 
 
 def waits_for_room(entry: QueuedPod) -> bool:
@@ -43,10 +50,10 @@ class Future(Timeline):
 
     def __init__(
         self,
-        engine: OfflineScheduler,
+        engine: EngineCopy,
+        backlog: Backlog,
         estimates: Estimates | None,
         uids: Collection[str],
-        not_copied: Sequence[QueuedPod],
     ) -> None:
         super().__init__(engine)
         self.began = engine.now
@@ -60,22 +67,29 @@ class Future(Timeline):
         """Those that the run did not reach."""
         self._estimates = estimates
         self._awaited = set(uids)
-        self._not_copied = not_copied
-        self._count = 0
+        self._copy = engine
+        self._backlog = backlog
+        self._count = self._most_starts = 0
         self._first_start = math.inf
         for pod in engine.cluster.pods.values():
             self._plan_end(pod)
+        engine.add(backlog.front)
 
     def play(self, most_starts: int) -> Self:
+        self._most_starts = most_starts
         self.settle()
-        while self._awaited and self._count < most_starts and (time := self.next_time()) < math.inf:
+        events = _MOST_TESTS // max(self._backlog.width, 1)
+        while self._awaited and self._count < most_starts and events > 0:
+            if (time := self.next_time()) == math.inf:
+                break
             self.move_to(time)
             self.settle()
+            events -= 1
         self._find_hopeless()
-        if self._awaited and self._count >= most_starts:
+        if self._awaited and (self._count >= most_starts or not events):
             self._extrapolate()
         else:
-            self.beyond = {entry.pod.uid for entry in self._not_copied}
+            self.beyond = {entry.pod.uid for entry in self._backlog}
         return self
 
     def started(self, pod: Pod) -> None:
@@ -84,6 +98,8 @@ class Future(Timeline):
         if pod.uid in self._awaited:
             self._awaited.remove(pod.uid)
             self.starts[pod.uid] = self.engine.now
+        if self._count < self._most_starts:
+            self._copy.add(self._backlog.after(pod.uid))
         self._plan_end(pod)
 
     def evicted(self, victims: Sequence[Pod]) -> None:
@@ -120,11 +136,11 @@ class Future(Timeline):
     def _extrapolate(self) -> None:
         """The rest start by age, at the pace of those that have."""
         self.beyond, now = self._awaited, self.engine.now
-        if now == self._first_start:
+        if now <= self._first_start or self._count < 2:
             return
         seconds_per_pod = (now - self._first_start) / (self._count - 1)
-        rest = sorted(chain(self.engine.pending, self._not_copied), key=lambda e: e.pod.created)
-        for ahead, entry in enumerate(rest, 1):
+        rest = sorted(chain(self.engine.pending, self._backlog), key=attrgetter("pod.created"))
+        for ahead, entry in enumerate(rest[: _MOST_EXTRAPOLATED * self._count], 1):
             self.engine.clock()
             if entry.pod.uid in self._awaited:
                 self.starts[entry.pod.uid] = now + math.ceil(ahead * seconds_per_pod)

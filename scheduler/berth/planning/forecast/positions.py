@@ -46,7 +46,7 @@ def pending_jobs(engine: Scheduler, pause: Pause | None = None) -> list[PendingJ
         ordered.append(_pop(unqueued, pause))
     copy = None
     if len(lines) > 1 and not is_too_large(engine):
-        copy = EngineCopy(Moment(engine), (), pause)
+        copy = EngineCopy(Moment(engine), pause)
     turns = Turns((copy or engine).queues.rank)
     for key, line in lines.items():
         if pause:

@@ -1,18 +1,17 @@
 """The likely and the latest start of waiting pods."""
 
 import math
-from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
 from berth.engine.backfill.terms import latest_end
-from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.scheduler import Scheduler
+from berth.planning.forecast.backlog import Backlog
 from berth.planning.forecast.copy import MOST_PODS, EngineCopy, Moment, Pause, is_too_large
 from berth.planning.forecast.future import Future
 from berth.planning.forecast.run_times import Estimates, RunTimes, kind_of
 
-MOST_STARTS = 2_000
+MOST_STARTS = 1_000
 
 NO_HISTORY = "no job like those in its way has finished"
 NO_LIMIT = "no time limit frees enough room for it"
@@ -50,11 +49,10 @@ def forecast(
     if is_too_large(engine):
         return dict.fromkeys(uids, Forecast.none(TOO_LARGE))
     moment, estimates = Moment(engine), Estimates(run_times)
-    playing, behind = _front_and_back(moment, uids, most_starts, pause)
     futures = []
     for each in (None, estimates) if estimates else (None,):
-        copy = EngineCopy(moment, playing, pause)
-        futures.append(Future(copy, each, uids, behind).play(most_starts))
+        copy, backlog = EngineCopy(moment, pause), Backlog(moment, uids, most_starts, pause)
+        futures.append(Future(copy, backlog, each, uids).play(most_starts))
         copy.discard()
     forecasts = {}
     for uid in uids:
@@ -76,25 +74,6 @@ def will_any_pod_end(engine: Scheduler, run_times: RunTimes, pause: Pause) -> bo
             ):
                 return True
     return False
-
-
-def _front_and_back(
-    moment: Moment, uids: Collection[str], most_starts: int, pause: Pause | None
-) -> tuple[list[QueuedPod], list[QueuedPod]]:
-    """No more of a queue's pods are worth copying than can start in all. A gang stays whole."""
-    front: list[QueuedPod] = []
-    back: list[QueuedPod] = []
-    counts, gangs = Counter[object](), dict[object, bool]()
-    for entry in sorted(moment.waiting, key=lambda entry: entry.pod.created):
-        if pause:
-            pause()
-        line, pod = (entry.subqueue_key, entry.pod.priority), entry.pod
-        is_front = counts[line] < most_starts or (len(uids) < most_starts and pod.uid in uids)
-        if group := moment.engine.groups.by_member.get(pod.uid):
-            is_front = gangs.setdefault(group, is_front)
-        counts[line] += 1
-        (front if is_front else back).append(entry)
-    return front, back
 
 
 def _read(likely: Future, latest: Future, uid: str) -> Forecast:
