@@ -27,7 +27,10 @@ def first_pick(state: State, reservations: Reservations, entry: QueuedPod) -> Qu
     group = entry.profile.groups.by_member.get(job.seniority.pod.uid)
     uids = group.members if group and group.name == job.key else (job.key,)
     members = filter(None, map(state.queue.entries.get, uids))
-    return next(filter(state.queue.is_ready, members), entry)
+    holder = next(filter(state.queue.is_ready, members), entry)
+    # A teammate of higher priority would take the room from it in turn.
+    teammates = state.queue.subqueues.of(holder).members
+    return entry if any(each.pod.priority > holder.pod.priority for each in teammates) else holder
 
 
 def may_reclaim(profile: Profile, pod: Pod) -> bool:

@@ -15,6 +15,7 @@ from berth.engine.backfill.terms import AT_ONCE, has_opted_in, latest_end, yield
 from berth.engine.backfill.waiting_for_room import Room
 from berth.engine.placements import Placement
 from berth.engine.queue.heap import Heap
+from berth.engine.queue.unschedulable import passes
 from berth.engine.state import State
 from berth.framework.held_room import close_other_queues_holds
 from berth.framework.profile import Profile
@@ -71,6 +72,9 @@ class Reservations:
 
     def enter(self, job: WaitingJob) -> None:
         """Put in line a job that waits for room, unless it is there already."""
+        known = self._jobs.get(job.key)
+        if known and not known.room.pods and known.seniority.starves_at != job.seniority.starves_at:
+            self.drop(job.key)
         known = self._jobs.setdefault(job.key, job)
         known.seniority = job.seniority
         if known is job:
@@ -225,6 +229,10 @@ class Reservations:
     def _notice(self, change: Change) -> None:
         if change.vacated_node:
             self._policy.backfilled.pop(change.old.uid, None)
+        for job in self.holders if self._lines else ():
+            if self._alters_limits(job, change):
+                job.is_outdated = True
+                job.wake()
         if not self._lines or change.kind is not PODS:
             return
         pod = change.old or change.new
@@ -233,7 +241,7 @@ class Reservations:
             room, is_held = job.room, pod.node_name in _nodes(job.room)
             try:
                 profile = self._profiles[job.seniority.pod.scheduler_name]
-                is_sooner = frees and room.is_plain and frees_sooner(profile, room, pod)
+                is_sooner = frees and room.is_plain and frees_sooner(profile, job, pod)
                 if is_held and room.is_plain and (change.old is None or change.alters_pod("stuck")):
                     room.is_plain = not change.old and latest_end(profile, pod) < room.free_at
             except PluginError:
@@ -251,6 +259,22 @@ class Reservations:
                 job.has_first_pick = True
             if is_sooner or job.is_outdated or job.has_first_pick:
                 job.wake()
+
+    def _alters_limits(self, job: WaitingJob, change: Change) -> bool:
+        """Whether the change bears on when a pod on one of the job's nodes has freed its room."""
+        if change.kind is PODS:
+            is_altered = any(map(change.alters_pod, ("time_limits", "labels", "requests")))
+            return is_altered and change.new.node_name in _nodes(job.room)
+        profile, cluster = self._profiles[job.seniority.pod.scheduler_name], self._state.cluster
+        for plugin in (each for each in profile.at["backfill"] if change.kind in each.watches):
+            with suppress(PluginError):
+                wakes = profile.call("wakes", plugin, plugin.wakes, change)
+                if not (callable(wakes) or wakes):
+                    continue
+                pods = (pod for name in _nodes(job.room) for pod in cluster.pods_on(name))
+                if not callable(wakes) or any(passes(wakes, pod) for pod in pods):
+                    return True
+        return False
 
     def _wake_backfill(self, job: WaitingJob) -> None:
         for profile in self._profiles.values():

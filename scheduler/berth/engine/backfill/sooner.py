@@ -4,19 +4,19 @@ import math
 from functools import partial
 
 from berth.engine.backfill.free_times import FreeTimes
-from berth.engine.backfill.terms import latest_end
-from berth.engine.backfill.waiting_for_room import Room
+from berth.engine.backfill.line import WaitingJob
+from berth.engine.backfill.terms import end_for, latest_end
 from berth.framework.profile import Profile
 from berth.model.pod import Pod
 
 
-def frees_sooner(profile: Profile, room: Room, leaving: Pod) -> bool:
+def frees_sooner(profile: Profile, job: WaitingJob, leaving: Pod) -> bool:
     """For a plain room. A needless yes costs a plan."""
-    table, end_of = profile.cluster.table, partial(latest_end, profile)
+    table, room, end_of = profile.cluster.table, job.room, partial(end_for, profile, job.seniority)
     if leaving.started is None or any(pod.node_name not in table.row_of for pod in room.pods):
         return True
     # It was counted as gone by then, and at no earlier time is there more room than at its end.
-    if end_of(leaving) < room.free_at < math.inf:
+    if latest_end(profile, leaving) < room.free_at < math.inf:
         return False
     if (row := table.row_of.get(leaving.node_name)) is None:
         return False

@@ -34,6 +34,11 @@ def has_opted_in(profile: Profile, pod: Pod) -> bool:
     return any(profile.call("backfill", each, each.yields_room, pod) for each in plugins)
 
 
+def end_for(profile: Profile, job: Seniority | None, pod: Pod) -> float:
+    """When the pod will be out of the job's way."""
+    return AT_ONCE if job and yields_to(profile, pod, job) else latest_end(profile, pod)
+
+
 def yields_to(profile: Profile, pod: Pod, job: Seniority) -> bool:
     """Whether the pod has agreed to be evicted, and passes a job that was already starving.
 

@@ -1,7 +1,8 @@
 """Makes room in a trial by supposing that pods have ended, the soonest first."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
 
@@ -10,7 +11,7 @@ import numpy as np
 from berth.cache.arrays import Floats
 from berth.cache.nodes import Nodes
 from berth.engine.backfill.free_times import FreeTimes
-from berth.engine.backfill.terms import AT_ONCE, Seniority, latest_end, yields_to
+from berth.engine.backfill.terms import AT_ONCE, Seniority, end_for, yields_to
 from berth.engine.groups.capacity import leans_on_others, needs_of
 from berth.engine.groups.decision import Member
 from berth.engine.groups.min_resources import cannot_finish
@@ -95,7 +96,7 @@ class RoomByWaiting:
             if (time := self._free_times.on_row(row, needs, self._end_of)) > times[position]:
                 times[position] = time
                 continue
-            distance[position] = np.inf
+            near, distance[position] = distance[position], np.inf
             ending = [each for each in self._cluster.pods_on(node[0].name) if self.may_end(each)]
             ending.sort(key=lambda each: (self._end_of(each), not each.terminating, each.uid))
             fewest, enough = covering(ending, {r: int(n[position]) for r, n in lacking.items()})
@@ -103,16 +104,20 @@ class RoomByWaiting:
                 hopeless.add(position)
                 self.room.blocking_holds.update(h.pod.uid for h in self._cluster.holds.on_row(row))
                 continue
-            lacks_only_amounts = bool(fewest) and self._lacks_only_amounts(
-                member, diagnosis, position
-            )
-            for local, also in ((fewest, list), (ending, list), (fewest, elsewhere)):
-                leaving = [*{each.uid: each for each in (*local, *also())}.values()]
-                if lacks_only_amounts or fits_without(member.profile, pod, node, leaving):
-                    self.room.is_plain &= len(leaving) == len(fewest)
-                    self._wait_for(leaving)
-                    self._yielding.pop(position, None)
-                    return node[0].name
+            fits = partial(fits_without, member.profile, pod, node)
+            if (fewest and self._lacks_only_amounts(member, diagnosis, position)) or fits(fewest):
+                leaving = fewest
+            elif fits(ending):  # Others are in its way too, as with a port.
+                leaving = _shortest_prefix(ending, fits)
+                if (time := max(map(self._end_of, leaving), default=AT_ONCE)) > times[position]:
+                    times[position], distance[position] = time, near
+                    continue
+            elif not fits(leaving := [*{each.uid: each for each in fewest + elsewhere()}.values()]):
+                continue
+            self.room.is_plain &= leaving is fewest
+            self._wait_for(leaving)
+            self._yielding.pop(position, None)
+            return node[0].name
         return None
 
     def _lacks_only_amounts(self, member: Member, diagnosis: Diagnosis, position: int) -> bool:
@@ -152,7 +157,7 @@ class RoomByWaiting:
         is_own = self._group is not None and self._profile.groups.of(pod) is self._group
         if pod.stuck or (is_own and not pod.leaving):
             return math.inf
-        return AT_ONCE if self._yields(pod) else latest_end(self._profile, pod)
+        return end_for(self._profile, self._seniority, pod)
 
     def _yields(self, pod: Pod) -> bool:
         return self._seniority is not None and yields_to(self._profile, pod, self._seniority)
@@ -174,6 +179,10 @@ class RoomByWaiting:
                 self._yielding[at] = list(filter(self._yields, on_node))
                 times[at] = known.on_row(int(nodes.rows[at]), needs, self._end_of)
         return times
+
+
+def _shortest_prefix(pods: list[Pod], suffices: Callable[[list[Pod]], bool]) -> list[Pod]:
+    return pods[: bisect_left(range(len(pods)), True, key=lambda count: suffices(pods[:count]))]
 
 
 def covering(pods: Iterable[Pod], lacking: Amounts) -> tuple[list[Pod], bool]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import cycle
+from operator import itemgetter
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from berth.cache.arrays import Floats, Ints, Mask
 from berth.cache.categories import MISSING
 from berth.cache.cluster import ClusterCache
 from berth.cache.nodes import Nodes
+from berth.engine.backfill.free_times import FreeTimes
+from berth.engine.backfill.terms import AT_ONCE
 from berth.engine.groups.decision import Member
 from berth.model.pod import Pod
 from berth.model.quantity import Amounts
@@ -82,6 +85,26 @@ class DomainCapacity:
         soon = self._room_for(self._free_or_evictable)[0] if evicting else ever
         return [d for d in _ranked(soon < needed, -now) if ever[d] >= needed]
 
+    def soonest(self, needed: int) -> dict[int, float]:
+        """`nearest`, by when limits could first have freed room for the largest members."""
+        domains = self.nearest(needed)
+        if len(domains) < 2:
+            return dict.fromkeys(domains, AT_ONCE)
+        shape, nodes = max(self._shapes, key=lambda each: each.size), self._nodes
+        profile, spare = shape.members[0].profile, len(_members(self._shapes)) - needed
+        times = FreeTimes.of(profile.cluster).by_limits(profile, shape.needs, nodes)
+        copies = np.min([nodes.allocatable(r) // n for r, n in shape.needs.items()], axis=0)
+        order = np.lexsort((times, self._ids))
+        slots, starts = (
+            np.cumsum((copies * shape.open)[order]),
+            self._ids[order].searchsorted(domains),
+        )
+        wanted = np.append(0, slots)[starts] + len(shape.members) - spare
+        last = np.clip(slots.searchsorted(wanted), starts, len(order) - 1)
+        return dict(
+            sorted(zip(domains, times[order][last].tolist(), strict=True), key=itemgetter(1))
+        )
+
     def likeliest(self, needed: int) -> list[tuple[Pod, str]]:
         """By arithmetic alone, a node for each member: those that have room, or lack least."""
         domains = self.tightest(needed) or self.nearest(needed, evicting=True)
@@ -105,11 +128,13 @@ class DomainCapacity:
     def nodes_in(self, domain: int) -> Nodes:
         return self._nodes.where(self._ids == domain)
 
-    def around(self, node_names: Iterable[str]) -> Nodes:
-        """The domain of the first of these nodes that is in one."""
+    def domain_of(self, node_names: Iterable[str]) -> int:
+        """That of the first of these nodes that is in one, or -1."""
         found = (at for at in map(self._nodes.position, node_names) if at is not None)
-        domain = next((self._ids[at] for at in found if self._ids[at] != MISSING), -1)
-        return self.nodes_in(int(domain)) if self._topology_key else self._nodes
+        return int(next((self._ids[at] for at in found if self._ids[at] != MISSING), -1))
+
+    def around(self, node_names: Iterable[str]) -> Nodes:
+        return self.nodes_in(self.domain_of(node_names)) if self._topology_key else self._nodes
 
     def _measure(self, members: list[Member]) -> _AlikeMembers:
         (pod, profile), nodes = members[0], self._nodes

@@ -169,11 +169,28 @@ class GangPlanner:
         summary = f"it needs {self._needed} pod(s) at once"
         return self._refusal(Member(replace(pod, requests=total), profile), summary)
 
-    def room_to_hold(self, seniority: Seniority | None = None) -> Room:
+    def room_to_hold(self, seniority: Seniority | None = None, held: Iterable[Pod] = ()) -> Room:
         """On the nodes that will have room soonest. It has no pods if none ever will."""
+        bounds = self._capacity.soonest(self._needed)
+        # Its present domain is always tried, so that its start never moves further off.
+        present = self._capacity.domain_of(pod.node_name for pod in held)
+        domains = [d for rank, d in enumerate(bounds) if rank < _DOMAINS_TRIED or d == present]
+        best = Room()
+        for lasting in LASTING_OWNERS:
+            for domain in domains:
+                if not best.pods or domain == present or bounds[domain] < best.free_at:
+                    room = self._room_in(domain, lasting, seniority)
+                    if room.pods and (not best.pods or room.free_at < best.free_at):
+                        best = room
+                    elif not best.pods:
+                        best.blocking_holds |= room.blocking_holds
+            if best.pods:
+                break
+        return best
+
+    def _room_in(self, domain: int, lasting: tuple[str, ...], seniority: Seniority | None) -> Room:
         to_come, nothing = self._to_come(), Room()
-        domains = self._capacity.nearest(self._needed)[:_DOMAINS_TRIED]
-        for lasting, domain, order in product(LASTING_OWNERS, domains, self._orders_to_force()):
+        for order in self._orders_to_force():
             waiting = RoomByWaiting(self._members[0].profile, self._group, lasting, seniority)
             nodes = self._capacity.nodes_in(domain)
             with self._trial_plan(nodes, extra=len(to_come), packed=True) as plan:

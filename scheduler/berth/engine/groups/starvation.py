@@ -76,7 +76,7 @@ class Starvation:
             return None
         with self._state.cluster.trial():
             self._reservations.release_at(gang.queue.priority)
-            return planner.room_to_hold(self._seniority(gang, entries))
+            return planner.room_to_hold(self._seniority(gang, entries), gang.wanted)
 
     def hold(self, gang: Gang, room: Room | None, decision: GangDecision) -> None:
         """A gang that is part-placed, or that its quota refuses, needs no turn."""

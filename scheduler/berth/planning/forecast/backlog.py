@@ -34,10 +34,10 @@ class Backlog:
         self.width = len(self._lines)
         """How many lines there are, by queue and priority."""
         depth = max(min(most_starts, _MOST_AT_FIRST // (self.width or 1)), _LEAST_OF_A_QUEUE)
-        for key, line in self._lines.items():
+        for name, line in self._lines.items():
             if pause:
                 pause()
-            self.front += self._bring_up(key, depth)
+            self.front += self._bring_up(name, depth)
             # The few jobs of a replay's forecast may be able to backfill from far behind.
             for job in list(line) if len(awaited) < most_starts else ():
                 if job[0].pod.uid in awaited:
