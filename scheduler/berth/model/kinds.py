@@ -1,7 +1,9 @@
 """The kinds of object that the scheduler reads."""
 
-from berth.model import volcano
+from berth.model import devices, volcano
 from berth.model.custom import CustomObject, custom_resource
+from berth.model.device_claims import ResourceClaim, ResourceClaimTemplate
+from berth.model.devices import DeviceClass, DeviceTaintRule, ResourceSlice
 from berth.model.groups import PodGroup
 from berth.model.meta import ApiObject, Kind
 from berth.model.node import NodeObject
@@ -64,4 +66,25 @@ CSI_DRIVERS = Kind("CSIDriver", _STORAGE, "csidrivers", CsiDriver, namespaced=Fa
 CSI_NODES = Kind("CSINode", _STORAGE, "csinodes", CsiNode, namespaced=False)
 VOLUME_ATTACHMENTS = Kind(
     "VolumeAttachment", _STORAGE, "volumeattachments", VolumeAttachment, namespaced=False
+)
+
+_DRA = devices.API_VERSION
+RESOURCE_SLICES = Kind(
+    "ResourceSlice", _DRA, "resourceslices", ResourceSlice, namespaced=False, optional=True
+)
+DEVICE_CLASSES = Kind(
+    "DeviceClass", _DRA, "deviceclasses", DeviceClass, namespaced=False, optional=True
+)
+RESOURCE_CLAIMS = Kind("ResourceClaim", _DRA, "resourceclaims", ResourceClaim, optional=True)
+RESOURCE_CLAIM_TEMPLATES = Kind(
+    "ResourceClaimTemplate", _DRA, "resourceclaimtemplates", ResourceClaimTemplate, optional=True
+)
+DEVICE_TAINT_RULES = Kind(
+    "DeviceTaintRule",
+    _DRA,
+    "devicetaintrules",
+    DeviceTaintRule,
+    namespaced=False,
+    optional=True,
+    other_versions=("v1beta2", "v1alpha3"),
 )

@@ -59,7 +59,7 @@ class Kind(Generic[T]):
     wire_type: type[T]
     namespaced: bool = True
     optional: bool = False
-    """True for a custom resource, whose definition may come and go."""
+    """True for a kind that a cluster may lack, or gain and lose, as it does a custom resource."""
     other_versions: tuple[str, ...] = ()
     """Versions to use, in this order, if the server does not have `api_version`."""
 

@@ -34,6 +34,14 @@ class PodContainer(NamedTuple):
     requests: Amounts
 
 
+class PodClaim(NamedTuple):
+    entry: str
+    """Its name in `spec.resourceClaims`."""
+    name: str
+    """The ResourceClaim's. It is empty until the controller has made one from the template."""
+    template: str = ""
+
+
 class TimeLimits(NamedTuple):
     active_seconds: int | None = None
     grace_seconds: int = 30
@@ -67,6 +75,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     volumes: tuple[Volume, ...] = ()
     storage: tuple[Volume, ...] = ()
     """The volumes that bear on placement: claims and inline disks."""
+    resource_claims: tuple[PodClaim, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
     node_selector: Labels = {}
     node_affinity: NodeAffinityRules = NodeAffinityRules()

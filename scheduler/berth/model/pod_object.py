@@ -56,6 +56,14 @@ class Named(Wire, frozen=True):
     name: str = ""
 
 
+class ClaimReference(Wire, frozen=True):
+    """An entry of `spec.resourceClaims` or `status.resourceClaimStatuses`."""
+
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class SchedulingGroup(Wire, frozen=True):
     pod_group_name: str = ""
 
@@ -77,7 +85,7 @@ class PodSpec(Wire, frozen=True):
     volumes: tuple[Volume, ...] = ()
     host_network: bool = False
     host_users: bool | None = None
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[ClaimReference, ...] = ()
     scheduling_group: SchedulingGroup | None = None
     workload_ref: Named | None = None
     active_deadline_seconds: int | None = None
@@ -115,6 +123,7 @@ class PodStatus(Wire, frozen=True):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resources: Resources | None = None
     allocated_resources: dict[str, Quantity] = {}
+    resource_claim_statuses: tuple[ClaimReference, ...] = ()
 
 
 class PodObject(ApiObject, frozen=True):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from berth.model.features import required_features
 from berth.model.meta import ApiObject, Labels, Wire
-from berth.model.pod import ANY_ADDRESS, HostPort, Pod, TimeLimits
+from berth.model.pod import ANY_ADDRESS, HostPort, Pod, PodClaim, TimeLimits
 from berth.model.pod_object import ContainerState, ContainerStatus, PodObject, PodSpec, PodStatus
 from berth.model.requests import pod_requests
 from berth.model.selectors import narrowed
@@ -61,6 +61,7 @@ def parse_pod(wire: PodObject) -> Pod:
         disruption=target.message if target and preempted else "",
         volumes=volumes and _share(msgspec.json.encode(volumes), volumes),
         storage=volumes and tuple(volume for volume in volumes if volume.affects_placement),
+        resource_claims=_claims(wire) if wire.spec.resource_claims else (),
         node_name=sys.intern(wire.spec.node_name),
         nominated_node=status.nominated_node_name,
         phase=sys.intern(status.phase),
@@ -68,6 +69,20 @@ def parse_pod(wire: PodObject) -> Pod:
         started=status.start_time.timestamp() if status.start_time else None,
         ended=_ended(status) if status.phase in ("Succeeded", "Failed") else None,
         unscheduled=scheduled if scheduled and scheduled.status == "False" else None,
+    )
+
+
+def _claims(wire: PodObject) -> tuple[PodClaim, ...]:
+    made = {each.name: each.resource_claim_name for each in wire.status.resource_claim_statuses}
+    return tuple(
+        PodClaim(
+            each.name,
+            each.resource_claim_name or made.get(each.name, ""),
+            each.resource_claim_template_name,
+        )
+        for each in wire.spec.resource_claims
+        # A status with no name says that the pod needs no claim after all.
+        if each.resource_claim_name or made.get(each.name) != ""
     )
 
 
