@@ -10,13 +10,33 @@ from berth.sandbox.binaries import control_plane_program
 from berth.sandbox.process import Process
 from tests.support.api import Api
 
+_ALPHA = (
+    "DRAPartitionableDevices",
+    "DRADeviceTaints",
+    "DRAConsumableCapacity",
+    "DRAExtendedResource",
+    "DRADeviceBindingConditions",
+)
+# The API server and the controller manager always get this flag. Pass it to kube-scheduler.
+DEVICE_GATES = "--feature-gates=" + ",".join(f"{gate}=true" for gate in _ALPHA)
+# With device taints on, kube-scheduler waits for the alpha API of DeviceTaintRules.
+_DEVICE_API = (DEVICE_GATES, "--runtime-config=resource.k8s.io/v1alpha3=true")
+
 
 class ControlPlane(control_plane.ControlPlane):
     api_type = Api
 
-    def __init__(self, saved: Path | None = None) -> None:
-        """`saved` is a folder written by `save`, whose objects the cluster starts with."""
+    def __init__(self, saved: Path | None = None, *, devices: bool = True) -> None:
+        """`saved` is a folder written by `save`, whose objects the cluster starts with.
+
+        Without `devices`, the server does not offer resource.k8s.io.
+        """
         self._saved = saved
+        without = ("--runtime-config=resource.k8s.io/v1=false",)
+        self._flags = {
+            "kube-apiserver": _DEVICE_API if devices else without,
+            "kube-controller-manager": (DEVICE_GATES,) if devices else (),
+        }
 
     def save(self, folder: Path) -> None:
         """Stop the API server and copy the cluster's objects to a new folder."""
@@ -57,3 +77,6 @@ class ControlPlane(control_plane.ControlPlane):
         if self._saved is not None:
             shutil.copytree(self._saved, self.directory / "etcd")
         super()._start_etcd()
+
+    def _start(self, program: str, *flags: str) -> Process:
+        return super()._start(program, *flags, *self._flags.get(program, ()))
