@@ -1,4 +1,5 @@
-# Any image with Python 3.11 or newer and its venv module will do.
+# Any image with glibc, Python 3.11 or newer and its venv module will do. The CEL library has no
+# wheels for musl.
 ARG BASE_IMAGE=python:3.11-slim
 
 FROM ${BASE_IMAGE} AS build
