@@ -98,6 +98,14 @@ def test_a_forecast_knows_no_duration_before_the_job_has_ended():
     assert forecast_for_last(800) == (300, 1100, 1000)
 
 
+def test_jobs_may_use_a_tainted_pool_but_no_node_that_is_out_of_service():
+    pool, fault = "pool=batch:NoSchedule", "node.kubernetes.io/not-ready:NoSchedule"
+    nodes = [gpu_node("n", taints=[pool]), gpu_node("m", taints=[pool, fault])]
+    done = played([*nodes, queue("a")], [("a1", 0, 10, 8), ("a2", 0, 10, 8)])
+    assert ([each.start for each in done.jobs], done.gpus) == ([0, 10], 8)
+    assert done.notes == [f"The jobs are taken to tolerate {pool}."]
+
+
 def test_a_cluster_without_gpus_is_refused():
     with pytest.raises(InputError, match="needs nodes with GPUs"):
         played([node("n")], [("a1", 0, 1, 1)])

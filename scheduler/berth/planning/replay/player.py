@@ -55,11 +55,13 @@ class Player(Timeline):
         jobs: Sequence[TraceJob],
         teams: Mapping[str, Team],
         resource: str,
+        tolerations: tuple[Toleration, ...],
     ) -> None:
         super().__init__(engine)
         self._played = [PlayedJob(job) for job in jobs]
         self._teams = teams
         self._resource = resource
+        self._tolerations = tolerations
         self._zero = math.ceil(engine.now) - math.floor(jobs[0].submit)
         """The engine's time at the trace's second 0."""
         self._job_of: dict[str, PlayedJob] = {}
@@ -167,6 +169,6 @@ class Player(Timeline):
         spec = PodSpec(
             scheduler_name=next(iter(self.engine.profiles)),
             containers=(Container("job", resources=Resources({self._resource: gpus})),),
-            tolerations=(Toleration(key=self._resource, operator="Exists"),),
+            tolerations=self._tolerations,
         )
         return parse_pod(PodObject(spec=spec))

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth.cache.nodes import Nodes
 from berth.framework.settings import Settings
 from berth.model.gpus import models_of
 from berth.model.meta import InputError
+from berth.model.node import Node
 from berth.model.selectors import Selector
-from berth.model.wording import counted, some
+from berth.model.taints import Taint, Toleration, untolerated
+from berth.model.wording import counted, some, taint_text
 from berth.planning.replay.player import PlayedJob, Player
 from berth.planning.replay.sample import Sample
 from berth.planning.replay.teams import with_teams
@@ -22,6 +23,14 @@ from berth.planning.snapshot import OfflineScheduler, Snapshot
 
 CLOSE_SECONDS = 600
 CLOSE_FACTOR = 2
+
+_OUT_OF_SERVICE = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupt",
+)
+"""How the keys of such taints begin. Any other is taken to keep a node for jobs like these."""
 
 
 class Waits(NamedTuple):
@@ -122,17 +131,26 @@ def replay(
     snapshot, teams = with_teams(snapshot, (job.team for job in jobs))
     engine = OfflineScheduler(snapshot, settings, seed, pool, explains=False)
     nodes = engine.cluster.nodes
-    resource, gpus = _commonest_gpu(nodes)
-    player = Player(engine, jobs, teams, resource)
+    in_service = list(filter(_is_in_service, nodes))
+    resource, gpus = _commonest_gpu(in_service)
+    with_gpus = (node for node in in_service if node.allocatable.get(resource))
+    taints = dict.fromkeys(taint for node in with_gpus for taint in untolerated(node.taints, ()))
+    tolerations = tuple(Toleration(t.key, "Equal", t.value, t.effect) for t in taints)
+    player = Player(engine, jobs, teams, resource, tolerations)
     played = player.play(Sample(forecasts, len(jobs), seed), progress)
-    return Replay(played, len(nodes), gpus, [*snapshot.notes, *_notes(played)])
+    notes = _notes(played, [each for each in taints if each.key != resource])
+    return Replay(played, len(nodes), gpus, [*snapshot.notes, *notes])
 
 
-def _commonest_gpu(nodes: Nodes) -> tuple[str, int]:
+def _is_in_service(node: Node) -> bool:
+    keys = (taint.key for taint in untolerated(node.taints, ()))
+    return not (node.unschedulable or any(key.startswith(_OUT_OF_SERVICE) for key in keys))
+
+
+def _commonest_gpu(nodes: Sequence[Node]) -> tuple[str, int]:
     totals: Counter[str] = Counter()
     for node in nodes:
-        if not node.unschedulable:
-            totals.update({resource: node.allocatable[resource] for resource in models_of(node)})
+        totals.update({resource: node.allocatable[resource] for resource in models_of(node)})
     if not +totals:
         raise InputError(
             "A trace needs nodes with GPUs, such as nvidia.com/gpu in status.allocatable. "
@@ -141,7 +159,9 @@ def _commonest_gpu(nodes: Nodes) -> tuple[str, int]:
     return totals.most_common(1)[0]
 
 
-def _notes(played: Sequence[PlayedJob]) -> Iterator[str]:
+def _notes(played: Sequence[PlayedJob], tolerated: Sequence[Taint]) -> Iterator[str]:
+    if tolerated:
+        yield f"The jobs are taken to tolerate {some([*map(taint_text, tolerated)])}."
     kinds = {
         "never started, for lack of room or by a queue's rules": [
             each for each in played if each.start is None
