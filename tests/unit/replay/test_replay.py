@@ -106,6 +106,14 @@ def test_jobs_may_use_a_tainted_pool_but_no_node_that_is_out_of_service():
     assert done.notes == [f"The jobs are taken to tolerate {pool}."]
 
 
+@pytest.mark.parametrize(("team", "starts"), [("root", [0, 0]), ("lab", [0, 10])])
+def test_a_team_that_is_no_leaf_gets_one_below_it(team, starts):
+    cluster = applied(*TWO, queue("lab", capability={GPU: 8}), queue("a", parent="lab"))
+    trace = [TraceJob(name, team, 0, 10, 8) for name in "xy"]
+    done = replay(cluster, trace, settings_from({}), lambda *_: None)
+    assert [each.start for each in done.jobs] == starts
+
+
 def test_a_cluster_without_gpus_is_refused():
     with pytest.raises(InputError, match="needs nodes with GPUs"):
         played([node("n")], [("a1", 0, 1, 1)])
