@@ -142,14 +142,15 @@ def _bar(used: float, share: float) -> str:
 
 
 def _size(job: JobOverview) -> str:
-    if gpus := _gpus(job.requests):
-        total, unit = float(gpus), "GPU"
-    elif total := job.requests.get("cpu", 0) / 1000:
-        unit = "CPU"
+    """A launcher or a driver is unlike the workers, and then only the total is true."""
+    if total := _gpus(job.requests):
+        each, scale, unit = _gpus(job.largest), 1, "GPU"
+    elif total := job.requests.get("cpu", 0):
+        each, scale, unit = job.largest["cpu"], 1000, "CPU"
     else:
         return counted(job.pods, "pod")
-    is_even = job.pods > 1 and (unit == "CPU" or total % job.pods == 0)
-    return f"{job.pods}x{total / job.pods:.3g} {unit}" if is_even else f"{total:g} {unit}"
+    is_even = job.pods > 1 and each * job.pods == total
+    return f"{job.pods}x{each / scale:g} {unit}" if is_even else f"{total / scale:g} {unit}"
 
 
 def _gpus(requests: Mapping[str, int]) -> int:

@@ -44,10 +44,10 @@ def headline_figures(replay: Replay) -> dict[str, str]:
         "GPUs": f"{replay.gpus:,}",
         "GPUs in use": f"{replay.utilisation(*replay.busy_period):.1%}",
         "Jobs started": f"{waits.jobs:,}",
-        "Mean wait": duration_text(waits.mean),
-        "Median wait": duration_text(waits.median),
-        "95% start within": duration_text(waits.p95),
-        "Worst wait": duration_text(waits.worst),
+        "Mean wait": _wait(waits, waits.mean),
+        "Median wait": _wait(waits, waits.median),
+        "95% start within": _wait(waits, waits.p95),
+        "Worst wait": _wait(waits, waits.worst),
     }
 
 

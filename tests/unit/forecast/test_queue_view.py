@@ -83,6 +83,15 @@ def test_a_row_is_a_job_with_its_real_reason():
     assert view.notes == ["Not shown: 1 pod waiting for other."]
 
 
+@pytest.mark.parametrize(
+    ("gpus", "cpus", "size"),
+    [((8, 8), (1, 2), "2x8 GPU"), ((0, 8), (1, 1), "8 GPU"), ((0, 0), (1, 3), "4 CPU")],
+)
+def test_a_size_is_a_product_only_if_the_pods_are_alike(gpus, cpus, size):
+    pods = (waiting(f"p{n}", gpus[n], cpu=cpus[n]) for n in range(2))
+    assert f"  {size}  " in lines(view_of(*FULL, *(owned(each, "Job", "j") for each in pods)))[1]
+
+
 TREE = [
     *(gpu_node(name) for name in "nmo"),
     queue("lab", deserved={GPU: 16}, capability={GPU: 20}),

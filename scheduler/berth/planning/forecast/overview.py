@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
 from berth.engine.instructions import Bind, Report
 from berth.model.quantity import Amounts
@@ -32,6 +34,8 @@ class JobOverview:
     """Those that wait."""
     requests: Amounts
     """Theirs together."""
+    largest: Amounts
+    """The most of each resource that one of them asks for."""
     created: float
     message: str
     is_reserved: bool
@@ -59,6 +63,7 @@ def waiting_jobs(engine: OfflineScheduler, run_times: RunTimes) -> list[JobOverv
             position,
             len(job.entries),
             dict(sum((Counter(entry.pod.requests) for entry in job.entries), Counter[str]())),
+            dict(reduce(or_, (Counter(entry.pod.requests) for entry in job.entries))),
             job.created,
             _message(job, messages),
             job.is_reserved,
