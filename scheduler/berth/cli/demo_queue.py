@@ -3,6 +3,7 @@
 import json
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from berth.cli.queue_output import lines
@@ -50,16 +51,19 @@ def show_busy_queue(plane: ControlPlane, berth: Process) -> None:
         flush=True,
     )
     busy.set_scene(plane.api, time.time())
-    oldest, *others = busy.WAITING
-    busy.submit(plane.api, oldest)
-    # The oldest job gets the reservation, and creation times are in whole seconds.
-    next_second = int(time.time()) + 1
-    berth.wait_until(lambda: time.time() >= next_second)
-    for job in others:
+    # Reservations go by age, and creation times are in whole seconds.
+    for job in busy.WAITING[:2]:
+        busy.submit(plane.api, job)
+        berth.wait_until(partial(_has_come, int(time.time()) + 1))
+    for job in busy.WAITING[2:]:
         busy.submit(plane.api, job)
     berth.wait_until(lambda: all(map(_was_tried, plane.api.request("GET", PODS.path())["items"])))
     view = read_view(Flags(), plane.kubeconfig, None)
     print("\n$ berth queue", *lines(view), sep="\n", flush=True)
+
+
+def _has_come(second: int) -> bool:
+    return time.time() >= second
 
 
 def _serves_queues(api: Api) -> bool:
