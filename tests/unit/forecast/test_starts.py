@@ -7,6 +7,7 @@ from berth.model import volcano
 from berth.planning.forecast import copy
 from berth.planning.forecast.run_times import JobKind, RunTimes
 from berth.planning.forecast.starts import (
+    GANG_TOO_LARGE,
     NO_HISTORY,
     NO_LIMIT,
     NO_NODE_FITS,
@@ -143,6 +144,10 @@ CASES = {
     "larger than any node": (
         [*ONE_NODE, running("a-r", "n", limit=600), waiting("a-w", 9)],
         {"a-w": (NO_NODE_FITS, NO_NODE_FITS)},
+    ),
+    "a gang larger than the cluster": (
+        [*TWO_NODES, running("a-r", "n"), *waiting_gang("a-big", 3), *waiting_gang("b-pair", 2)],
+        {"a-big": (GANG_TOO_LARGE, GANG_TOO_LARGE), "b-pair": (NO_HISTORY, NO_LIMIT)},
     ),
     "jobs of one second go by their versions, not their names": (
         [

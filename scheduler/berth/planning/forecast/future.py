@@ -1,6 +1,7 @@
 """One run of a copied engine into the future, with no arrivals."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -10,8 +11,10 @@ from typing import Self
 from msgspec.structs import replace
 
 from berth.engine.backfill.terms import latest_end
-from berth.engine.groups.capacity import leans_on_others
+from berth.engine.groups.capacity import DomainCapacity, leans_on_others
+from berth.engine.groups.decision import Member
 from berth.engine.queue.queued_pod import QueuedPod
+from berth.framework.groups import Group
 from berth.framework.profile import Profile
 from berth.framework.verdicts import UNSCHEDULABLE, PluginError
 from berth.model.pod import Pod
@@ -45,6 +48,15 @@ def _fits_no_node(profile: Profile, pod: Pod) -> bool:
     return False
 
 
+def _fits_no_domain(group: Group, members: Sequence[Member]) -> bool:
+    """Even were it empty. The arithmetic errs only towards a fit."""
+    cluster, spec = members[0].profile.cluster, group.spec
+    if not isinstance(spec, str) and 0 < group.missing <= len(members):
+        with suppress(PluginError), cluster.trial():
+            return not DomainCapacity(cluster, members, spec.topology_key).nearest(group.missing)
+    return False
+
+
 class Future(Timeline):
     """Pods run for as long as like ones have, or without `estimates` to their limits."""
 
@@ -63,6 +75,7 @@ class Future(Timeline):
         self.not_for_room: set[str] = set()
         """The pods that no end of another would help, such as a gated one."""
         self.too_large: set[str] = set()
+        self.in_too_large_gang: set[str] = set()
         self.beyond: set[str] = set()
         """Those that the run did not reach."""
         self._estimates = estimates
@@ -85,7 +98,9 @@ class Future(Timeline):
             self.move_to(time)
             self.settle()
             events -= 1
-        self._find_hopeless()
+        if self._estimates is None:  # Run times make no difference to it.
+            self._find_hopeless()
+            self._find_too_large_gangs()
         if self._awaited and (self._count >= most_starts or not events):
             self._extrapolate()
         else:
@@ -132,6 +147,19 @@ class Future(Timeline):
                 verdicts[key] = _fits_no_node(profile, pod)
             if verdicts[key]:
                 self.too_large.add(pod.uid)
+
+    def _find_too_large_gangs(self) -> None:
+        gangs: dict[Group, list[Member]] = defaultdict(list)
+        for entry in list(self.engine.pending):
+            self.engine.clock()
+            group = self.engine.groups.by_member.get(entry.pod.uid)
+            if group and waits_for_room(entry):
+                gangs[group].append(Member(entry.pod, entry.profile))
+        for group, members in gangs.items():
+            self.engine.clock()
+            uids = {each.pod.uid for each in members}
+            if not uids.isdisjoint(self._awaited) and _fits_no_domain(group, members):
+                self.in_too_large_gang |= uids
 
     def _extrapolate(self) -> None:
         """The rest start by age, at the pace of those that have."""

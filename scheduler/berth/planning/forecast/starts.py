@@ -17,6 +17,7 @@ NO_HISTORY = "no job like those in its way has finished"
 NO_LIMIT = "no time limit frees enough room for it"
 NOT_FOR_ROOM = "it is not waiting for room"
 NO_NODE_FITS = "it would fit on no node, even an empty one"
+GANG_TOO_LARGE = "its gang would not fit, even on empty nodes"
 TOO_FAR = "too many jobs are ahead of it"
 TOO_LARGE = f"the cluster has more than {MOST_PODS:,} pods"
 
@@ -81,6 +82,8 @@ def _read(likely: Future, latest: Future, uid: str) -> Forecast:
         return Forecast.none(NOT_FOR_ROOM)
     if uid in latest.too_large:
         return Forecast.none(NO_NODE_FITS)
+    if uid in latest.in_too_large_gang:
+        return Forecast.none(GANG_TOO_LARGE)
     first, last = likely.starts.get(uid), latest.starts.get(uid)
     if first is not None and likely.began < first < likely.first_estimated_end:
         return Forecast(UNSUPPORTED.likely, _start(latest, last, uid, NO_LIMIT))
