@@ -78,8 +78,14 @@ def _write(folder: Path, files: dict[str, str]) -> None:
 def _parsed(flags: Sequence[str]) -> dict[str, Any]:
     """By `run`'s own parser, so that no flag is judged differently."""
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
-    app.command()(run)
-    return typer.main.get_command(app).make_context("berth run", list(flags)).params
+    app.command(context_settings={"allow_extra_args": True})(run)
+    context = typer.main.get_command(app).make_context("berth run", list(flags))
+    if context.args:
+        raise InputError(
+            f"{context.args[0][:200]!r} follows no flag. Give a configuration to --config, "
+            "a plugin to --plugin, and the output of `helm template` to -f."
+        )
+    return context.params
 
 
 def _start(source: str, flags: dict[str, Any]) -> DryStart:

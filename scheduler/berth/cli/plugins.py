@@ -51,7 +51,7 @@ def _plugins_from(source: str, load: Callable[[], object]) -> "list[type[Plugin]
 
     try:
         loaded = load()
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # Or sys.exit(0) would pass for a valid plugin.
         raise InputError(f"Cannot load the plugin {source}: {_describe(error)}") from error
     members = [loaded]
     if isinstance(loaded, ModuleType):
@@ -78,7 +78,7 @@ def _plugins_from(source: str, load: Callable[[], object]) -> "list[type[Plugin]
     return plugins
 
 
-def _describe(error: Exception) -> str:
+def _describe(error: BaseException) -> str:
     """The error, with the line of the module being imported that led to it."""
     frames = [each for each in traceback.extract_tb(error.__traceback__) if each.name == "<module>"]
     place = f" ({frames[0].filename}, line {frames[0].lineno})" if frames else ""

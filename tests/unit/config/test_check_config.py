@@ -53,6 +53,7 @@ REFUSED = {
     "plugin's argument": ([], picky(size="x"), r"pluginConfig\[0\].args.size"),
     "plugin that cannot start": ([], picky(size=0), "Picky failed to start: division"),
     "plugin that is not there": (["--plugin", "absent.py"], {}, "Cannot load the plugin absent"),
+    "file with no flag": (["x.yaml"], {}, "'x.yaml' follows no flag.*--config"),
     "preset": (["--preset", "binpak"], {}, "binpack"),
     "Lease that a flag turns on": (["--leader-elect"], UNSAFE, "5s must be longer"),
     "selector": (["--node-selector", "a b"], {}, "a b"),
@@ -65,6 +66,12 @@ REFUSED = {
 def test_what_run_refuses_is_refused(check, flags, config, message):
     with pytest.raises(InputError, match=message):
         check(*flags, **config)
+
+
+def test_a_plugin_that_exits_does_not_pass(check, tmp_path):
+    (plugin := tmp_path / "script.py").write_text("raise SystemExit(0)")
+    with pytest.raises(InputError, match=r"SystemExit.*line 1"):
+        check("--plugin", str(plugin))
 
 
 def test_a_flag_that_run_lacks_is_refused(check):
