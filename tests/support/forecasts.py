@@ -3,8 +3,9 @@
 from berth.cli.queue_view import queue_view
 from berth.config.presets import settings_from
 from berth.model import volcano
+from berth.model.outlook import Outlook
 from tests.support.gangs import gang
-from tests.support.manifests import created
+from tests.support.manifests import created, with_metadata
 from tests.support.views import GPU, gpu_pod, having_run, snapshot_of
 
 NOW = 10_000
@@ -31,6 +32,13 @@ def running(name, on, gpus=8, limit=None, since=NOW - 100, until=None, **fields)
 
 def finished(name, seconds, gpus=8, limit=None, **fields):
     return running(name, "gone", gpus, limit, 1000, 1000 + seconds, **fields)
+
+
+def told(made, position, version):
+    """With the condition that a leader's write, of that resourceVersion, has left."""
+    message = f"No room.{Outlook(position, NOW)}"
+    status = {"conditions": [{"type": "PodScheduled", "status": "False", "message": message}]}
+    return with_metadata(made, resourceVersion=str(version)) | {"status": status}
 
 
 def view_of(*manifests, plugins=(), **stored):

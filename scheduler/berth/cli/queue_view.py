@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from msgspec import structs
-
 from berth.cli.installed import read_installed
 from berth.cli.queue_tree import QueueRow, queue_rows
 from berth.cli.stored_use import read_stored
@@ -16,8 +14,6 @@ from berth.framework.settings import Settings
 from berth.kube.client import with_client
 from berth.model.kinds import PODS
 from berth.model.meta import InputError
-from berth.model.outlook import read_outlook
-from berth.model.pod_object import PodObject
 from berth.model.pod_parsing import parse_pod
 from berth.model.selectors import Selector
 from berth.model.volcano import DEFAULT_QUEUE, ROOT_QUEUE
@@ -81,9 +77,7 @@ def queue_view(
             kept.append(pod)
         elif pod.status.phase == "Pending":
             others[pod.spec.scheduler_name] += 1
-    engine = OfflineScheduler(
-        snapshot.replacing(PODS, _in_leaders_order(kept)), settings, pool=pool
-    )
+    engine = OfflineScheduler(snapshot.replacing(PODS, kept), settings, pool=pool)
     if past and (plugin := fair_share_of(engine)):
         plugin.record_all()
         plugin.history.restore(past.averages, past.at, snapshot.now)
@@ -96,26 +90,3 @@ def queue_view(
     return QueueView(
         snapshot.now, waiting_jobs(engine, run_times), queues, [left_out] * bool(others)
     )
-
-
-def _in_leaders_order(pods: list[PodObject]) -> list[PodObject]:
-    """Pods of one second go by resourceVersion, which each write of a position shuffles.
-
-    The leader remembers their first versions, so the positions that it wrote say who came first.
-    """
-    positions = {
-        at: outlook.position
-        for at, pod in enumerate(pods)
-        for each in pod.status.conditions
-        if each.type == "PodScheduled" and (outlook := read_outlook(each.message))
-    }
-    versions = sorted((pods[at].metadata.resource_version for at in positions), key=_as_number)
-    ordered = list(pods)
-    for at, version in zip(sorted(positions, key=positions.__getitem__), versions, strict=True):
-        metadata = structs.replace(pods[at].metadata, resource_version=version)
-        ordered[at] = structs.replace(pods[at], metadata=metadata)
-    return ordered
-
-
-def _as_number(version: str) -> tuple[int, str]:
-    return len(version), version

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from berth.engine.evictions import Evictions
 from berth.engine.groups.tracker import Gangs
 from berth.engine.placements import Placements
-from berth.engine.queue.queued_pod import QueuedPod
+from berth.engine.queue.queued_pod import QueuedPod, first_version
 from berth.engine.state import State
 from berth.framework.profile import Profile
 from berth.framework.verdicts import Change
@@ -45,8 +45,8 @@ class EventHandlers:
 
     def upsert(self, kind: Kind[Any], item: ApiObject) -> None:
         if isinstance(item, PodObject):
-            version = item.metadata.resource_version
-            self.set_pod(parse_pod(item), int(version) if version.isdecimal() else 0)
+            pod = parse_pod(item)
+            self.set_pod(pod, first_version(pod, item.metadata.resource_version))
         elif isinstance(item, NodeObject):
             try:
                 node = parse_node(item)

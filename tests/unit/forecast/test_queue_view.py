@@ -4,9 +4,7 @@ import pytest
 
 from berth.cli.queue_output import as_json, lines
 from berth.model.meta import InputError
-from berth.model.outlook import Outlook
-from tests.support.forecasts import NOW, finished, running, view_of, waiting, waiting_gang
-from tests.support.manifests import with_metadata
+from tests.support.forecasts import NOW, finished, running, told, view_of, waiting, waiting_gang
 from tests.support.queues import queue
 from tests.support.quotas import quota
 from tests.support.simulation import owned
@@ -14,16 +12,9 @@ from tests.support.views import GPU, gpu_node
 
 FULL = [gpu_node("n"), running("r", "n", schedulerName="other", priority=100)]
 
-
-def told(name, position, version):
-    message = f"No room.{Outlook(position, NOW)}"
-    status = {"conditions": [{"type": "PodScheduled", "status": "False", "message": message}]}
-    return with_metadata(waiting(name), resourceVersion=str(version)) | {"status": status}
-
-
 ORDERS = {
     "jobs of one second keep the leader's order, though its writes shuffle their versions": (
-        [told("x", 2, 100), told("y", 3, 99), told("z", 1, 101)],
+        [told(waiting("x"), 2, 100), told(waiting("y"), 3, 99), told(waiting("z"), 1, 101)],
         ["z", "x", "y"],
     ),
     "by priority and age, with no queues": (

@@ -4,6 +4,7 @@ import pytest
 
 from berth.engine.instructions import Bind
 from tests.support.engine import Harness
+from tests.support.forecasts import told
 from tests.support.gangs import gang, in_phase, member, pod_group
 from tests.support.manifests import created, node, pod, with_metadata
 
@@ -123,6 +124,11 @@ ORDERS = {
     "in one second": [
         with_metadata(*created(900, pod(name, cpu=4)), resourceVersion=str(9 + n))
         for n, name in enumerate("mza")
+    ],
+    "in one second, and told their positions": [
+        told(*created(900, pod("m", cpu=4)), position=1, version=12),
+        told(*created(900, pod("z", cpu=4)), position=2, version=11),
+        with_metadata(*created(900, pod("a", cpu=4)), resourceVersion="10"),
     ],
     "gangs": [created(990 + n, *gang(name, 1, cpu=4))[0] for n, name in enumerate("mza")],
 }

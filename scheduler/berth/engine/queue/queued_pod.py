@@ -9,10 +9,23 @@ from berth.cache.holds import Hold
 from berth.framework.plugin import Plugin
 from berth.framework.profile import Profile
 from berth.framework.verdicts import NoRemedy
+from berth.model.outlook import read_outlook
 from berth.model.pod import Pod
 from berth.preemption.backoff import EvictionBackoff
 
 QueueState = Literal["active", "backoff", "unschedulable", "gated", "searching", "in flight"]
+
+_BEFORE_ANY_VERSION = -(10**9)
+
+
+def first_version(pod: Pod, resource_version: str) -> int:
+    """Writing a position raises the resourceVersion, so the position stands for the lost one.
+
+    Positions are written from the front, so the pods that have one come first.
+    """
+    if pod.unscheduled and (outlook := read_outlook(pod.unscheduled.message)):
+        return _BEFORE_ANY_VERSION + outlook.position
+    return int(resource_version) if resource_version.isdecimal() else 0
 
 
 @dataclass(eq=False, slots=True)
@@ -23,7 +36,7 @@ class QueuedPod:
     queued_at: float
     """It orders pods of equal priority. It is the pod's creation time, or its gang's."""
     version: int = 0
-    """Its resourceVersion when first seen, which orders the pods created in one second."""
+    """Its `first_version` when first seen, which orders the pods created in one second."""
     state: QueueState = "in flight"
     subqueue_key: tuple[int | str, ...] = ()
     """Its priority against other queues, and its queue's path. Empty if it is in no queue."""
