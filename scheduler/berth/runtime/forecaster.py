@@ -19,6 +19,7 @@ from berth.planning.forecast.starts import (
     UNSUPPORTED,
     Forecast,
     forecast,
+    forecast_without_ends,
     will_any_pod_end,
 )
 from berth.runtime.background import in_background
@@ -80,6 +81,8 @@ class Forecaster:
         if told and will_any_pod_end(scheduler, self._run_times, pause):
             uids = {entry.pod.uid for _, _, entry in told}
             forecasts = forecast(scheduler, self._run_times, uids, pause)
+        elif uids := {entry.pod.uid for _, job, entry in told if job.key or job.is_gang}:
+            forecasts = forecast_without_ends(scheduler, uids, pause)
         for position, job, entry in told:
             pause()
             pod, found = entry.pod, forecasts.get(entry.pod.uid, UNSUPPORTED)

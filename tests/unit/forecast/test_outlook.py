@@ -3,13 +3,14 @@
 import pytest
 
 from berth.model.outlook import Outlook, read_outlook, split_outlook
-from berth.planning.forecast import starts
+from berth.planning.forecast import hopeless, starts
 
 WHYS = (
     starts.NO_HISTORY,
     starts.NOT_FOR_ROOM,
     starts.TOO_FAR,
-    starts.NO_NODE_FITS,
+    hopeless.NO_NODE_FITS,
+    hopeless.OVER_LIMIT,
     starts.TOO_LARGE,
 )
 

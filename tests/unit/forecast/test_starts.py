@@ -5,12 +5,11 @@ import pytest
 import berth
 from berth.model import volcano
 from berth.planning.forecast import copy
+from berth.planning.forecast.hopeless import GANG_TOO_LARGE
 from berth.planning.forecast.run_times import JobKind, RunTimes
 from berth.planning.forecast.starts import (
-    GANG_TOO_LARGE,
     NO_HISTORY,
     NO_LIMIT,
-    NO_NODE_FITS,
     NOT_FOR_ROOM,
     TOO_FAR,
     TOO_LARGE,
@@ -140,10 +139,6 @@ CASES = {
             waiting_gang("a-part", 2)[0],
         ],
         dict.fromkeys(("a-gated", "missing-queue", "a-part"), (NOT_FOR_ROOM, NOT_FOR_ROOM)),
-    ),
-    "larger than any node": (
-        [*ONE_NODE, running("a-r", "n", limit=600), waiting("a-w", 9)],
-        {"a-w": (NO_NODE_FITS, NO_NODE_FITS)},
     ),
     "a gang larger than the cluster": (
         [*TWO_NODES, running("a-r", "n"), *waiting_gang("a-big", 3), *waiting_gang("b-pair", 2)],

@@ -1,9 +1,11 @@
 """A second engine with the first one's cluster, which can be run into the future."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import replace
 from itertools import chain
 from operator import attrgetter
+from typing import Self
 
 import msgspec
 
@@ -47,6 +49,12 @@ class Moment:
         self.waiting.sort(key=attrgetter("queued_at"))
         nominations = (hold.pod for hold in cluster.holds.by_uid.values() if hold.is_nomination)
         self.nominations = {pod.uid: pod.node_name for pod in nominations}
+
+    def emptied(self) -> Self:
+        """As it would be with no pod running."""
+        empty = copy(self)
+        empty.placed, empty.succeeded = [], []
+        return empty
 
 
 class EngineCopy(OfflineScheduler):

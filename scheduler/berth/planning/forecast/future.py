@@ -1,9 +1,7 @@
 """One run of a copied engine into the future, with no arrivals."""
 
 import math
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Sequence
 from itertools import chain
 from operator import attrgetter
 from typing import Self
@@ -11,12 +9,8 @@ from typing import Self
 from msgspec.structs import replace
 
 from berth.engine.backfill.terms import latest_end
-from berth.engine.groups.capacity import DomainCapacity, leans_on_others
-from berth.engine.groups.decision import Member
 from berth.engine.queue.queued_pod import QueuedPod
-from berth.framework.groups import Group
-from berth.framework.profile import Profile
-from berth.framework.verdicts import UNSCHEDULABLE, PluginError
+from berth.framework.verdicts import UNSCHEDULABLE
 from berth.model.pod import Pod
 from berth.model.quotas import QUOTA_EXCEEDED
 from berth.planning.forecast.backlog import Backlog
@@ -36,27 +30,6 @@ def waits_for_room(entry: QueuedPod) -> bool:
     return entry.state != "gated" and reason in (UNSCHEDULABLE, QUOTA_EXCEEDED)
 
 
-def _fits_no_node(profile: Profile, pod: Pod) -> bool:
-    """Whatever ends. Affinity that is unmet for now may be met by a pod that has yet to start."""
-    with suppress(PluginError), profile.cluster.trial():
-        diagnosis = profile.pre_filter(pod, profile.cluster.nodes)
-        if diagnosis.refusal is None and not leans_on_others(pod):
-            closed = diagnosis.nodes.mask(False)
-            for _, rejection in profile.filter(pod, diagnosis).findings:
-                closed |= rejection.nodes & rejection.final
-            return bool(closed.all())
-    return False
-
-
-def _fits_no_domain(group: Group, members: Sequence[Member]) -> bool:
-    """Even were it empty. The arithmetic errs only towards a fit."""
-    cluster, spec = members[0].profile.cluster, group.spec
-    if not isinstance(spec, str) and 0 < group.missing <= len(members):
-        with suppress(PluginError), cluster.trial():
-            return not DomainCapacity(cluster, members, spec.topology_key).nearest(group.missing)
-    return False
-
-
 class Future(Timeline):
     """Pods run for as long as like ones have, or without `estimates` to their limits."""
 
@@ -74,8 +47,8 @@ class Future(Timeline):
         """A start before it rests on limits alone."""
         self.not_for_room: set[str] = set()
         """The pods that no end of another would help, such as a gated one."""
-        self.too_large: set[str] = set()
-        self.in_too_large_gang: set[str] = set()
+        self.left: set[str] = set()
+        """Those that still waited for room at the end."""
         self.beyond: set[str] = set()
         """Those that the run did not reach."""
         self._estimates = estimates
@@ -98,9 +71,8 @@ class Future(Timeline):
             self.move_to(time)
             self.settle()
             events -= 1
-        if self._estimates is None:  # Run times make no difference to it.
-            self._find_hopeless()
-            self._find_too_large_gangs()
+        for entry in list(self.engine.pending):
+            (self.left if waits_for_room(entry) else self.not_for_room).add(entry.pod.uid)
         if self._awaited and (self._count >= most_starts or not events):
             self._extrapolate()
         else:
@@ -134,32 +106,6 @@ class Future(Timeline):
                 self.first_estimated_end = min(self.first_estimated_end, end)
         if end < math.inf:
             self.ends.push(pod.uid, end)
-
-    def _find_hopeless(self) -> None:
-        verdicts: dict[Hashable, bool] = {}
-        for entry in [each for each in self.engine.pending if each.pod.uid in self._awaited]:
-            self.engine.clock()
-            pod, profile = entry.pod, entry.profile
-            if not waits_for_room(entry):
-                self.not_for_room.add(pod.uid)
-                continue
-            if (key := (pod.owner or pod.uid, pod.footprint)) not in verdicts:
-                verdicts[key] = _fits_no_node(profile, pod)
-            if verdicts[key]:
-                self.too_large.add(pod.uid)
-
-    def _find_too_large_gangs(self) -> None:
-        gangs: dict[Group, list[Member]] = defaultdict(list)
-        for entry in list(self.engine.pending):
-            self.engine.clock()
-            group = self.engine.groups.by_member.get(entry.pod.uid)
-            if group and waits_for_room(entry):
-                gangs[group].append(Member(entry.pod, entry.profile))
-        for group, members in gangs.items():
-            self.engine.clock()
-            uids = {each.pod.uid for each in members}
-            if not uids.isdisjoint(self._awaited) and _fits_no_domain(group, members):
-                self.in_too_large_gang |= uids
 
     def _extrapolate(self) -> None:
         """The rest start by age, at the pace of those that have."""

@@ -1,14 +1,16 @@
 """The likely and the latest start of waiting pods."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from berth.engine.backfill.terms import latest_end
+from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.scheduler import Scheduler
 from berth.planning.forecast.backlog import Backlog
 from berth.planning.forecast.copy import MOST_PODS, EngineCopy, Moment, Pause, is_too_large
-from berth.planning.forecast.future import Future
+from berth.planning.forecast.future import Future, waits_for_room
+from berth.planning.forecast.hopeless import why_hopeless
 from berth.planning.forecast.run_times import Estimates, RunTimes, kind_of
 
 MOST_STARTS = 1_000
@@ -16,8 +18,6 @@ MOST_STARTS = 1_000
 NO_HISTORY = "no job like those in its way has finished"
 NO_LIMIT = "no time limit frees enough room for it"
 NOT_FOR_ROOM = "it is not waiting for room"
-NO_NODE_FITS = "it would fit on no node, even an empty one"
-GANG_TOO_LARGE = "its gang would not fit, even on empty nodes"
 TOO_FAR = "too many jobs are ahead of it"
 TOO_LARGE = f"the cluster has more than {MOST_PODS:,} pods"
 
@@ -55,12 +55,25 @@ def forecast(
         copy, backlog = EngineCopy(moment, pause), Backlog(moment, uids, most_starts, pause)
         futures.append(Future(copy, backlog, each, uids).play(most_starts))
         copy.discard()
+    left = (entry for entry in moment.waiting if entry.pod.uid in futures[0].left)
+    hopeless = why_hopeless(moment, _with_gangs(moment, left, uids), pause)
     forecasts = {}
     for uid in uids:
         if pause:
             pause()
-        forecasts[uid] = _read(futures[-1], futures[0], uid)
+        why = hopeless.get(uid)
+        forecasts[uid] = Forecast.none(why) if why else _read(futures[-1], futures[0], uid)
     return forecasts
+
+
+def forecast_without_ends(
+    engine: Scheduler, uids: Collection[str], pause: Pause
+) -> dict[str, Forecast]:
+    """Where no pod is known to end, all there is to say is which could never start."""
+    moment = Moment(engine)
+    front = Backlog(moment, uids, MOST_STARTS, pause).front
+    entries = _with_gangs(moment, filter(waits_for_room, front), uids)
+    return {uid: Forecast.none(why) for uid, why in why_hopeless(moment, entries, pause).items()}
 
 
 def will_any_pod_end(engine: Scheduler, run_times: RunTimes, pause: Pause) -> bool:
@@ -77,13 +90,18 @@ def will_any_pod_end(engine: Scheduler, run_times: RunTimes, pause: Pause) -> bo
     return False
 
 
+def _with_gangs(
+    moment: Moment, entries: Iterable[QueuedPod], uids: Collection[str]
+) -> list[QueuedPod]:
+    """Those of the entries that were asked about, or whose gangs were."""
+    groups = moment.engine.groups.by_member
+    asked = {groups.get(uid) or uid for uid in uids}
+    return [each for each in entries if (groups.get(each.pod.uid) or each.pod.uid) in asked]
+
+
 def _read(likely: Future, latest: Future, uid: str) -> Forecast:
     if uid in latest.not_for_room:
         return Forecast.none(NOT_FOR_ROOM)
-    if uid in latest.too_large:
-        return Forecast.none(NO_NODE_FITS)
-    if uid in latest.in_too_large_gang:
-        return Forecast.none(GANG_TOO_LARGE)
     first, last = likely.starts.get(uid), latest.starts.get(uid)
     if first is not None and likely.began < first < likely.first_estimated_end:
         return Forecast(UNSUPPORTED.likely, _start(latest, last, uid, NO_LIMIT))
