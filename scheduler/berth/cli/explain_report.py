@@ -8,7 +8,7 @@ from string import ascii_uppercase
 from rich.console import Console
 from rich.text import Text
 
-from berth.cli.text import plain
+from berth.cli.text import padded, plain, width_of
 from berth.model.wording import counted, listed, some
 from berth.planning.explain.answer import Explanation, NearMiss, NodeVerdict, Suggestion
 
@@ -73,7 +73,10 @@ class _ExplanationText:
         def row(title: str, cells: list[str], style: str = "") -> Text:
             text = Text(plain(title).ljust(label), style)
             for node, head, cell in zip(shown, heads, cells, strict=True):
-                text.append(cell.rjust(_column_width(head)), "green" if node is chosen else "")
+                text.append(
+                    padded("", _column_width(head) - width_of(cell)) + cell,
+                    "green" if node is chosen else "",
+                )
             return text
 
         yield row("Score x weight", heads, "bold")
@@ -110,7 +113,7 @@ class _ExplanationText:
         misses = self._answer.closest
         if misses:
             yield _heading("Closest nodes")
-        width = max((len(plain(miss.node)) for miss in misses), default=0)
+        width = max((width_of(plain(miss.node)) for miss in misses), default=0)
         used = 0
         for miss in misses:
             block = Text("\n").join(self._near_miss(miss, width))
@@ -129,7 +132,7 @@ class _ExplanationText:
             yield from (self._line(line, "    ") for line in lines)
             return
         for line in lines:
-            yield self._line(line, f"  {name.ljust(width)}  ")
+            yield self._line(line, f"  {padded(name, width)}  ")
             name = ""
         if alike:
             yield self._line(f"({alike})", " " * (width + 4), "dim")
@@ -215,7 +218,7 @@ class _ExplanationText:
             plain(text),
             self._width,
             initial_indent=prefix,
-            subsequent_indent=" " * len(prefix),
+            subsequent_indent=" " * width_of(prefix),
             break_long_words=False,
             break_on_hyphens=False,
         )
@@ -229,4 +232,4 @@ def _heading(title: str, aside: str = "") -> Text:
 
 
 def _column_width(head: str) -> int:
-    return max(len(head), 5) + 2
+    return max(width_of(head), 5) + 2

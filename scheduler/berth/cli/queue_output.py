@@ -4,10 +4,12 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from rich.cells import set_cell_size
+
 from berth.cli.queue_tree import QueueRow
 from berth.cli.queue_view import QueueView
 from berth.cli.tables import WIDTH, shortened, wrapped
-from berth.cli.text import aligned, plain
+from berth.cli.text import aligned, plain, width_of
 from berth.model.gpus import is_named_gpu
 from berth.model.volcano import DEFAULT_QUEUE, ROOT_QUEUE
 from berth.model.wording import counted, duration_text, rfc3339
@@ -61,7 +63,7 @@ def lines(view: QueueView) -> list[str]:
     shown = view.jobs[:_MOST_JOBS]
     jobs = [*_jobs(shown, view.now), *_more(len(view.jobs) - len(shown))] if shown else []
     sections = (
-        jobs or ["No job is waiting."],
+        jobs or wrapped([f"No job is waiting{view.scope}."]),
         wrapped(_gaps(shown)),
         _queues(view.queues),
         wrapped(view.notes),
@@ -76,7 +78,9 @@ def _jobs(jobs: list[JobOverview], now: float) -> Iterator[str]:
         figures = (_size(job), duration_text(now - job.created))
         queue, starts = shortened(_queue_of(job), _QUEUE_WIDTH), (_in(s, now) for s in job.forecast)
         rows.append([str(job.position), job.name, queue, *figures, *starts])
-    others = sum(max(len(row[at]) for row in rows) + 2 for at in range(len(rows[0])) if at != 1)
+    others = sum(
+        max(width_of(row[at]) for row in rows) + 2 for at in range(len(rows[0])) if at != 1
+    )
     for row in rows:
         row[1] = shortened(row[1], max(WIDTH - others, 8))
     header, *table = aligned(rows)
@@ -178,7 +182,7 @@ def _queue_of(job: JobOverview) -> str:
 
 
 def _cut(line: str) -> str:
-    return line if len(line) <= WIDTH else f"{line[: WIDTH - 4]} ..."
+    return line if width_of(line) <= WIDTH else f"{set_cell_size(line, WIDTH - 4)} ..."
 
 
 def _more(count: int) -> list[str]:

@@ -33,6 +33,8 @@ class QueueView:
     jobs: list[JobOverview]
     queues: list[QueueRow]
     notes: list[str]
+    scope: str = ""
+    """What it was narrowed to, as the end of a sentence."""
 
     def narrowed(self, namespace: str | None, queue: str | None) -> Self:
         """Positions stay those of the whole cluster."""
@@ -45,7 +47,11 @@ class QueueView:
             if not queues and queue != DEFAULT_QUEUE:
                 names = [row.name for row in self.queues]
                 raise InputError(f"--queue: {unknown('queue', str(queue), names)}")
-        return replace(self, jobs=jobs, queues=queues)
+        parts = {"namespace": namespace, "queue": queue}
+        scope = " and".join(
+            f" in {what} {name}" for what, name in parts.items() if name is not None
+        )
+        return replace(self, jobs=jobs, queues=queues, scope=scope)
 
 
 def read_view(flags: Flags, kubeconfig: Path | None, context: str | None) -> QueueView:

@@ -3,25 +3,27 @@
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from berth.cli.text import plain
+from rich.cells import split_text
+
+from berth.cli.text import padded, plain, width_of
 
 WIDTH = 80
 
 
 def shortened(name: str, width: int) -> str:
     """The middle goes, since names that are alike differ at one end or the other."""
-    if len(name := plain(name)) <= width:
+    if (excess := width_of(name := plain(name)) - width) <= 0:
         return name
     head = (width - 1) // 2
-    return f"{name[:head]}~{name[head + 1 - width :]}"
+    return f"{split_text(name, head)[0]}~{split_text(name, head + 1 + excess)[1]}"
 
 
 def figure_table(rows: Sequence[Sequence[str]]) -> list[str]:
     """Each row is a name, which is shortened to fit, and then figures."""
-    widths = [max(len(plain(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    widths = [max(width_of(plain(cell)) for cell in column) for column in zip(*rows, strict=True)]
     room = min(widths[0], max(WIDTH - sum(width + 2 for width in widths[1:]), 8))
     return [
-        "  ".join((shortened(name, room).ljust(room), *map(str.rjust, figures, widths[1:])))
+        "  ".join((padded(shortened(name, room), room), *map(str.rjust, figures, widths[1:])))
         for name, *figures in rows
     ]
 

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from berth.cli.options import Output
 from berth.cli.tables import WIDTH, figure_table, model_title, shortened, wrapped
-from berth.cli.text import console, plain, print_json
+from berth.cli.text import console, padded, plain, print_json, width_of
 from berth.model.wording import counted, rfc3339
 from berth.planning.top.overview import STATES, ModelGpus, NodeGpus, NodeOverview, Overview
 
@@ -147,16 +147,16 @@ def _picture(title: str, nodes: Sequence[_Drawn]) -> list[Text | str]:
 
 def _rows(groups: Sequence[Sequence[_Drawn]]) -> Iterator[Text | str]:
     names = [_names(group) for group in groups]
-    name_width = max(map(len, names))
+    name_width = max(map(width_of, names))
     most_cells = max(sum(group[0].cells) for group in groups)
     for name, group in zip(names, groups, strict=True):
         _, cells, remark = group[0]
-        row = Text(f"  {name:<{name_width}}  ")
+        row = Text(f"  {padded(name, name_width)}  ")
         for state, count in zip(STATES, cells, strict=True):
             row.append(_SIGNS[state] * count, _COLOURS[state])
         row.append(" " * (most_cells - sum(cells)))
         row.append(f"  cpu {_share(group, 'cpu'):>4}  mem {_share(group, 'memory'):>4}")
-        if len(row) + 2 + len(remark := plain(remark)) <= WIDTH:
+        if row.cell_len + 2 + width_of(remark := plain(remark)) <= WIDTH:
             yield row.append(f"  {remark}".rstrip())
         else:
             yield from (row, f"    {shortened(remark, WIDTH - 4)}")

@@ -145,6 +145,18 @@ def test_narrowing(namespace, name, jobs, queues):
     assert ([job.name for job in view.jobs], len(view.queues)) == (jobs, queues)
 
 
+@pytest.mark.parametrize(
+    ("namespace", "name", "where"),
+    [
+        ("nope", None, "namespace nope"),
+        (None, "ops/quota", "queue ops/quota"),
+        ("vision", "b", "namespace vision and in queue b"),
+    ],
+)
+def test_an_empty_view_says_where_it_looked(namespace, name, where):
+    assert lines(view_of(*TREE).narrowed(namespace, name))[0] == f"No job is waiting in {where}."
+
+
 def test_a_mistyped_queue_is_an_error():
     with pytest.raises(InputError, match="lab"):
         view_of(*TREE).narrowed(None, "labs")
