@@ -1,7 +1,9 @@
 import pytest
 
 from berth.model.meta import InputError
-from berth.plugins.gpu.demand import MAX_REMEMBERED, MAX_SCORED, MEMORY, Demand, Shape
+from berth.plugins.gpu.demand import MAX_REMEMBERED, MAX_WEIGHED, MEMORY, Demand
+from berth.plugins.gpu.shapes import Shape
+from berth.plugins.gpu.supply import MAX_SCORED
 from tests.support.engine import Harness, parsed, with_args
 from tests.support.manifests import node, pod
 from tests.support.quotas import GPU
@@ -61,10 +63,42 @@ CASES = {
 
 @pytest.mark.parametrize(("seen", "nodes", "incoming"), CASES.values(), ids=CASES)
 def test_the_pod_goes_where_it_strands_least(seen, nodes, incoming):
-    running = seen | {"spec": seen["spec"] | {"nodeName": "elsewhere"}}
-    harness = Harness(*nodes, running, preset="gpu")
+    placed = seen | {"spec": seen["spec"] | {"nodeName": "elsewhere"}}
+    harness = Harness(*nodes, placed, preset="gpu")
     assert harness.scores(incoming, "GPUFragmentation") == {"best": 100, "b": 0}
     assert harness.apply(incoming).binds() == {"p": "best"}
+
+
+def running(count, name, gpus, **fields):
+    return [job(f"{name}-{n}", gpus, nodeName="elsewhere", **fields) for n in range(count)]
+
+
+@pytest.mark.parametrize(("others", "best"), [(0, "large"), (20, "small")])
+def test_a_node_is_kept_for_rare_pods_once_few_others_could_take_them(others, best):
+    # On the small node, the pod would leave too little CPU for the common pods.
+    nodes = [machine("large", 2, cpu=64), machine("small", 2, cpu=20)]
+    nodes += [machine(f"other-{n}", 2, cpu=20) for n in range(others)]
+    seen = running(8, "common", 1, cpu=12) + running(1, "rare", 2, cpu=60)
+    scores = Harness(*nodes, *seen, preset="gpu").scores(job("p", 1, cpu=12), "GPUFragmentation")
+    assert scores[best] == 100
+
+
+def test_scarcity_follows_the_nodes():
+    small = [machine(f"small-{n}", 2, cpu=20) for n in range(20)]
+    seen = running(8, "common", 1, cpu=12) + running(1, "rare", 2, cpu=60)
+    harness = Harness(machine("large", 2, cpu=64), *small, *seen, preset="gpu")
+    assert harness.scores(job("p", 1, cpu=12), "GPUFragmentation")["large"] == 0
+    harness.delete(*small[1:])
+    assert harness.scores(job("p", 1, cpu=12), "GPUFragmentation")["large"] == 100
+
+
+def test_pinned_pods_do_not_crowd_out_the_common_ones():
+    hosts = [{"host": str(n)} for n in range(MAX_SCORED)]
+    nodes = [machine(f"n{n}", 8, labels=labels) for n, labels in enumerate(hosts)]
+    pinned = [job(f"p{n}", 8, nodeName=f"n{n}", nodeSelector=each) for n, each in enumerate(hosts)]
+    free = machine("odd", 3), machine("pair", 2)
+    harness = Harness(*nodes, *free, *pinned, *running(2, "seen", 2), preset="gpu")
+    assert harness.apply(job("p", 1)).binds() == {"p": "odd"}
 
 
 def test_a_pod_that_is_still_pending_is_planned_for():
@@ -111,7 +145,7 @@ def test_a_common_shape_outlasts_a_flood_of_unique_ones():
         cpu = 8 if number % 10 == 0 else f"{number}m"
         demand.note_arrival(parsed(job(f"p{number}", 1, cpu=cpu)))
     assert len(demand._arrived) <= MAX_REMEMBERED
-    assert len(demand.commonest()) == MAX_SCORED
+    assert len(demand.commonest()) == MAX_WEIGHED
     assert next(iter(demand.commonest())) == Shape.of(parsed(job("p", 1, cpu=8)))
 
 

@@ -5,39 +5,14 @@ from operator import itemgetter
 
 from cachetools import LRUCache
 
-from berth import Context, Index, Mask, Pod
+from berth import Context, Index, Pod
 from berth.model.requests import is_extended
-from berth.model.selectors import NodeSelector, Value
-from berth.model.taints import Toleration
+from berth.plugins.gpu.shapes import Shape
 
 MEMORY = 2000
 """An arrival's weight falls by a factor of e over this many later arrivals."""
 MAX_REMEMBERED = 512
-MAX_SCORED = 64
-
-
-class Shape(Value, frozen=True):
-    requests: tuple[tuple[str, int], ...]
-    constraints: "Constraints"
-
-    @staticmethod
-    def of(pod: Pod) -> "Shape":
-        constraints = Constraints(pod.required_nodes, pod.tolerations)
-        return Shape(tuple(sorted(pod.requests.items())), constraints)
-
-
-class Constraints(Value, frozen=True):
-    nodes: NodeSelector | None
-    tolerations: tuple[Toleration, ...]
-
-    def allowed(self, context: Context) -> Mask:
-        """For each of all the nodes."""
-
-        def compute() -> Mask:
-            tolerated: Mask = context.all_nodes.untolerated(self.tolerations) == 0
-            return tolerated & context.all_nodes.matching(self.nodes)
-
-        return context.memo(self, compute)
+MAX_WEIGHED = 256
 
 
 class Demand:
@@ -73,12 +48,11 @@ class Demand:
             self._unit = 1.0
 
     def commonest(self) -> dict[Shape, float]:
-        """The shapes to plan for, each with its weight."""
+        """The shapes to plan for, each with its weight, the heaviest first."""
         weights = {shape: weight / self._unit for shape, weight in self._arrived.items()}
         # However many pods are running, together they weigh no more than the recent arrivals.
         running = {key[1]: self._running.total(key) for key in self._running.keys(self._resource)}
         scale = MEMORY / max(sum(running.values()), MEMORY)
         for shape, count in running.items():
             weights[shape] = weights.get(shape, 0.0) + count * scale
-        ranked = sorted(weights, key=weights.__getitem__, reverse=True)
-        return {shape: weights[shape] for shape in ranked[:MAX_SCORED]}
+        return dict(sorted(weights.items(), key=itemgetter(1), reverse=True)[:MAX_WEIGHED])

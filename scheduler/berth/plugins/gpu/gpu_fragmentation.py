@@ -5,7 +5,9 @@ from numpy.typing import NDArray
 
 from berth import MAX_SCORE, Arguments, Context, Ints, Nodes, Plugin, Pod
 from berth.model.requests import is_extended
-from berth.plugins.gpu.demand import Demand, Shape
+from berth.plugins.gpu.demand import Demand
+from berth.plugins.gpu.shapes import Shape
+from berth.plugins.gpu.supply import Supply
 
 _COST_OF_OPENING = 1e-4
 """For each idle GPU of a node. It breaks ties, and so keeps the emptier nodes whole."""
@@ -15,6 +17,7 @@ class GPUFragmentation(Plugin):
     """Prefer the node on which the pod strands the fewest GPUs.
 
     A node's fragmentation is its idle GPUs, times the share of GPU pods that could not run there.
+    A pod that few nodes can take counts for more, so that others leave those nodes to it.
     """
 
     class Args(Arguments, frozen=True):
@@ -50,17 +53,18 @@ class GPUFragmentation(Plugin):
     def _growth(self, pod: Pod, nodes: Nodes, shapes: dict[Shape, float]) -> NDArray[np.float32]:
         """How much the pod would add to each node's fragmentation."""
         gpu = self.args.resource_name
+        supply = self.context.memo(Supply, lambda: Supply(self.context.all_nodes, gpu))
+        weights, reaches = zip(*supply.weigh(shapes), strict=True)
         # A row for each shape and a column for each node.
-        fits_before = np.array([shape.constraints.allowed(self.context) for shape in shapes])
-        fits_before = fits_before.take(nodes.take(np.arange(fits_before.shape[1])), axis=1)
+        allowed = np.array([each.allowed for each in reaches])
+        fits_before = allowed.take(nodes.take(np.arange(allowed.shape[1])), axis=1)
         fits_after = fits_before.copy()
-        requests = [dict(shape.requests) for shape in shapes]
-        for resource in set().union(*requests):
-            needed = np.array([[each.get(resource, 0)] for each in requests])
+        for resource in set().union(*(each.requests for each in reaches)):
+            needed = np.array([each.requests.get(resource, 0) for each in reaches])[:, None]
             free = nodes.free(resource)
             fits_before &= needed <= np.maximum(free, 0)
             fits_after &= needed <= np.maximum(free - pod.requests.get(resource, 0), 0)
-        shares = np.array(list(shapes.values()), dtype=np.float32) / sum(shapes.values())
+        shares = np.array(weights, dtype=np.float32) / sum(weights)
         # Not `@`: BLAS would start threads, and may round equal columns differently.
         before, after = (np.einsum("s,sn->n", shares, ~fits) for fits in (fits_before, fits_after))
         idle = nodes.free(gpu)
