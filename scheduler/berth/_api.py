@@ -4,7 +4,7 @@ from berth.cache.arrays import Floats, Ints, Mask
 from berth.cache.holds import Hold
 from berth.cache.index import Counts, Index
 from berth.cache.nodes import Nodes
-from berth.framework.cluster_api import ClusterApi
+from berth.framework.cluster_api import ClusterApi, RequestError
 from berth.framework.context import Context
 from berth.framework.diagnosis import Diagnosis
 from berth.framework.explaining import Detail, Fix, Obstacle, Spec, Violation
@@ -17,7 +17,7 @@ from berth.model.custom import CustomObject, custom_resource
 from berth.model.groups import GroupSpec
 from berth.model.kinds import NODES, PODS
 from berth.model.node import Node
-from berth.model.pod import Pod
+from berth.model.pod import ExtraRequests, Pod
 from berth.model.topology import PodSelector
 from berth.preemption.eviction import may_delete
 from berth.preemption.victims import find_victims
@@ -34,6 +34,7 @@ __all__ = [
     "CustomObject",
     "Detail",
     "Diagnosis",
+    "ExtraRequests",
     "Fix",
     "Floats",
     "Group",
@@ -54,6 +55,7 @@ __all__ = [
     "QueueMembership",
     "Refusal",
     "Rejection",
+    "RequestError",
     "Spec",
     "VictimRule",
     "Violation",

@@ -152,13 +152,13 @@ class Cluster:
     def fitting(self, pod: _Manifest) -> list[str]:
         """The sorted names of the nodes that pass every filter for a pod. It is not created."""
         with self._scheduler.cluster.trial():
-            diagnosis = decide(self._profile, _parsed(pod), Random(0)).diagnosis
+            diagnosis = decide(self._profile, self._parsed(pod), Random(0)).diagnosis
         return sorted(node.name for node in diagnosis.nodes.where(diagnosis.fitting))
 
     def scores(self, pod: _Manifest, plugin_name: str) -> dict[str, int]:
         """One plugin's score, from 0 to 100, for every node."""
         nodes = self._scheduler.cluster.nodes
-        scores = self._profile.rank(_parsed(pod), nodes).scores[plugin_name]
+        scores = self._profile.rank(self._parsed(pod), nodes).scores[plugin_name]
         values = [scores] * len(nodes) if isinstance(scores, int) else scores.tolist()
         return dict(zip((node.name for node in nodes), values, strict=True))
 
@@ -178,6 +178,9 @@ class Cluster:
                 return new
         raise RuntimeError("The scheduler never went idle. Does a plugin keep waking its pods?")
 
+    def _parsed(self, pod: _Manifest) -> Pod:
+        return self._scheduler.recounts.complete(parse_pod(_stored(PODS, pod)))
+
     def _kind(self, manifest: _Manifest) -> Kind[Any]:
         named = [kind for kind in self._scheduler.kinds if kind.name == manifest["kind"]]
         if not named:
@@ -194,10 +197,6 @@ def _stored(kind: Kind[Any], manifest: _Manifest) -> Any:
     if kind.namespaced:
         meta.setdefault("namespace", "default")
     return msgspec.convert(manifest, kind.wire_type)
-
-
-def _parsed(pod: _Manifest) -> Pod:
-    return parse_pod(_stored(PODS, pod))
 
 
 def _taint(text: str) -> dict[str, str]:

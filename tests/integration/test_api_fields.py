@@ -4,12 +4,9 @@ When a newer server fails this test, see what its kube-scheduler does with each 
 read the field, refuse the pods that use it in `model/pod_parsing.py`, or add it to `IGNORED`.
 """
 
-import pytest
 from msgspec import inspect
 
 from berth.model.kinds import CSI_DRIVERS, CSI_NODES, NODES, PODS
-from tests.support.engine import Harness
-from tests.support.manifests import node, pod
 
 ROOTS = {
     "io.k8s.api.core.v1.Pod": PODS,
@@ -17,9 +14,6 @@ ROOTS = {
     "io.k8s.api.storage.v1.CSIDriver": CSI_DRIVERS,
     "io.k8s.api.storage.v1.CSINode": CSI_NODES,
 }
-
-REFUSED = {"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}
-"""Fields of a pod's spec, each with a value. What lies within them is not looked at."""
 
 IGNORED = {
     "the API server turns it into fields that are read": {
@@ -33,9 +27,9 @@ IGNORED = {
         "NodeStatus": "conditions",
         "EphemeralVolumeSource": "volumeClaimTemplate",
     },
-    "it is for dynamic resource allocation, which is refused": {
+    "it tells the kubelet which container gets a claim's devices": {
         "ResourceRequirements": "claims",
-        "PodStatus": "extendedResourceClaimStatus resourceClaimStatuses",
+        "PodExtendedResourceClaimStatus": "requestMappings",
     },
     "kube-scheduler places no pod by it": {
         "Pod": "apiVersion kind",
@@ -72,7 +66,9 @@ IGNORED = {
             podIPs qosClass reason resize""",
         "PodCondition": "lastProbeTime lastTransitionTime observedGeneration",
         "ContainerStatus": """allocatedResourcesStatus containerID image imageID lastState ready
-            restartCount started state stopSignal user volumeMounts""",
+            restartCount started stopSignal user volumeMounts""",
+        "ContainerState": "running waiting",
+        "ContainerStateTerminated": "containerID exitCode message reason signal startedAt",
         "Node": "apiVersion kind",
         "NodeSpec": "configSource externalID podCIDR podCIDRs providerID",
         "Taint": "timeAdded",
@@ -109,11 +105,11 @@ def unread(schemas, name, struct):
     for key, field in schemas[name]["properties"].items():
         if key not in decoded:
             yield f"{title}.{key}"
-        elif (inner := struct_within(decoded[key])) and not (title == "PodSpec" and key in REFUSED):
+        elif inner := struct_within(decoded[key]):
             yield from unread(schemas, type_within(field), inner)
 
 
-def test_each_field_is_read_refused_or_knowingly_ignored(control_plane):
+def test_each_field_is_read_or_knowingly_ignored(control_plane):
     schemas = {}
     for group in ("api/v1", "apis/storage.k8s.io/v1"):
         schemas |= control_plane.api.request("GET", f"/openapi/v3/{group}")["components"]["schemas"]
@@ -129,10 +125,3 @@ def test_each_field_is_read_refused_or_knowingly_ignored(control_plane):
         for key in keys.split()
     }
     assert found == ignored
-
-
-@pytest.mark.parametrize("field", REFUSED)
-def test_a_refused_field_is_refused_by_name(field):
-    harness = Harness(node("a"), pod("p", **{field: REFUSED[field]}))
-    assert harness.binds() == {}
-    assert f"Berth does not support {field}" in harness.why_pending("p")

@@ -6,8 +6,13 @@ from random import Random
 from berth.config.presets import settings_from
 from berth.engine.cycle import decide
 from berth.engine.instructions import Evict, Report
-from berth.testing import Cluster
-from berth.testing import _parsed as parsed
+from berth.model.kinds import PODS
+from berth.model.pod_parsing import parse_pod
+from berth.testing import Cluster, _stored
+
+
+def parsed(manifest):
+    return parse_pod(_stored(PODS, manifest))
 
 
 def identified(manifest):
@@ -55,4 +60,4 @@ class Harness(Cluster):
         return {v.name: text for i in orders for v, text in zip(i.victims, i.causes, strict=True)}
 
     def diagnose(self, manifest):
-        return decide(self.profile, parsed(manifest), Random(0)).diagnosis
+        return decide(self.profile, self._parsed(manifest), Random(0)).diagnosis

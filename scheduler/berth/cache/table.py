@@ -11,6 +11,7 @@ from berth.cache.priorities import AmountsByPriority
 from berth.cache.resource_columns import ResourceColumns
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.model.quantity import Amounts
 from berth.model.selectors import Selector
 from berth.model.taints import Taint
 
@@ -44,6 +45,8 @@ class NodeTable:
         """For each row, the value of `changes` when its node or its pods last changed."""
         self.pool = pool
         self.allocatable = ResourceColumns()
+        self.offers: dict[str, Amounts] = {}
+        """By node name, what plugins add to the resources that the node itself reports."""
         self.requested = ResourceColumns()
         self.placed = AmountsByPriority()
         self.held = AmountsByPriority()
@@ -100,8 +103,8 @@ class NodeTable:
 
     def set_node(self, row: int, node: Node | None) -> None:
         old, self.nodes[row] = self.nodes[row], node
-        self.allocatable.add(old.allocatable.items() if old else (), row, -1)
-        self.allocatable.add(node.allocatable.items() if node else (), row, 1)
+        self.allocatable.add(self.supply(old).items(), row, -1)
+        self.allocatable.add(self.supply(node).items(), row, 1)
         self.removals += node is None
         self.present[row] = node is not None
         self.in_pool[row] = node is not None and not node.removed and self.pool.matches(node.labels)
@@ -111,6 +114,24 @@ class NodeTable:
             column.set(row, node.labels.get(key) if node else None)
         self._touch(row)
         self._memos.clear()
+
+    def supply(self, node: Node | None) -> Amounts:
+        if node is None or node.removed or node.name not in self.offers:
+            return node.allocatable if node else {}
+        return {**self.offers[node.name], **node.allocatable}
+
+    def set_offer(self, name: str, amounts: Amounts) -> None:
+        node = self.node(name)
+        before = self.supply(node)
+        self.offers.pop(name, None)
+        if amounts:
+            self.offers[name] = amounts
+        if node is not None:
+            row = self.row_of[name]
+            self.allocatable.add(before.items(), row, -1)
+            self.allocatable.add(self.supply(node).items(), row, 1)
+            self._touch(row)
+            self._memos.clear()
 
     def count_pod(self, pod: Pod, row: int, sign: int) -> None:
         self.requested.add(pod.footprint, row, sign)

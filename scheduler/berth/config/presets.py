@@ -19,6 +19,7 @@ from berth.plugins.classic.priorities import (
     LeastRequestedPriority,
     ServiceSpreadingPriority,
 )
+from berth.plugins.devices.dynamic_resources import DynamicResources
 from berth.plugins.gpu.gpu_fragmentation import GPUFragmentation
 from berth.plugins.nodes.image_locality import ImageLocality
 from berth.plugins.nodes.taint_toleration import TaintToleration
@@ -32,6 +33,7 @@ _PREFERENCES: dict[type[Plugin], int] = {
     NodeAffinity: 2,
     PodTopologySpread: 2,
     InterPodAffinity: 2,
+    DynamicResources: 2,
 }
 """The scores for what a pod or a node asks for itself."""
 

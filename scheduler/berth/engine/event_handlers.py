@@ -11,6 +11,7 @@ from berth.engine.evictions import Evictions
 from berth.engine.groups.tracker import Gangs
 from berth.engine.placements import Placements
 from berth.engine.queue.queued_pod import QueuedPod, first_version
+from berth.engine.recounts import Recounts
 from berth.engine.state import State
 from berth.framework.profile import Profile
 from berth.framework.verdicts import Change
@@ -32,6 +33,7 @@ class EventHandlers:
         evictions: Evictions,
         profiles: dict[str, Profile],
         gangs: Gangs,
+        recounts: Recounts,
     ) -> None:
         self.on_end: Callable[[Pod, bool], object] = lambda pod, was_placed: None
         """Told of a placed pod that finishes or goes, and of any other that is seen finished."""
@@ -41,7 +43,8 @@ class EventHandlers:
         self._evictions = evictions
         self._profiles = profiles
         self._gangs = gangs
-        gangs.set_pod = self.set_pod
+        self._recounts = recounts
+        gangs.set_pod = recounts.set_pod = self.set_pod
 
     def upsert(self, kind: Kind[Any], item: ApiObject) -> None:
         if isinstance(item, PodObject):
@@ -86,7 +89,7 @@ class EventHandlers:
         self._node_changed(name, self._cluster.remove_node(name), None)
 
     def set_pod(self, pod: Pod, version: int = 0) -> None:
-        pod = self._gangs.observe(pod)
+        pod = self._gangs.observe(self._recounts.follow(pod))
         if pod.finished:
             self.on_end(pod, pod.uid in self._cluster.pods)
             self._drop(pod.uid)
@@ -111,6 +114,7 @@ class EventHandlers:
             self.on_end(pod, True)
         self._drop(uid)
         self._gangs.forget(uid)
+        self._recounts.forget(uid)
 
     def _drop(self, uid: str) -> None:
         state = self._state

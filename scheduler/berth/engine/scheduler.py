@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from contextlib import AbstractContextManager
 from functools import partial
 from random import Random
@@ -24,6 +24,7 @@ from berth.engine.placements import Placements
 from berth.engine.preemption import Preemptions
 from berth.engine.queue.heap import Heap
 from berth.engine.queue.queued_pod import QueuedPod, QueueState
+from berth.engine.recounts import Recounts
 from berth.engine.replacement import ReplacementHold
 from berth.engine.searches import Search, Searches
 from berth.engine.shortfall import Supplies
@@ -39,6 +40,7 @@ from berth.framework.verdicts import SCHEDULER_ERROR, Change, PluginError
 from berth.model.kinds import NAMESPACES, NODES, PODS
 from berth.model.meta import Kind
 from berth.model.pod import Pod
+from berth.model.quantity import Amounts
 from berth.model.selectors import Selector
 
 log = logging.getLogger(__name__)
@@ -89,7 +91,8 @@ class Scheduler:
         self._restoring: greenlet | None = None
         self._holds_restored = False
         """Holds are in memory only, so they are worked out again before any pod is tried."""
-        self.handlers = EventHandlers(*parts, self.gangs)
+        self.recounts = Recounts(self._state, self.profiles)
+        self.handlers = EventHandlers(*parts, self.gangs, self.recounts)
         for profile in settings.profiles:
             self.profiles[profile.scheduler_name] = Profile(profile, self)
         for each in self.profiles.values():
@@ -129,6 +132,10 @@ class Scheduler:
     def step(self) -> bool:
         """Try one pod at most, for one slice. False if there is nothing to do before `next_due`."""
         self._callbacks.deliver()
+        if self.recounts:
+            self.recounts.catch_up()
+            if self.recounts:
+                return True
         self.placements.expire()
         self._evictions.give_up_on_overdue()
         if not self._holds_restored:
@@ -164,6 +171,7 @@ class Scheduler:
     def idle(self) -> None:
         """Decide nothing, but keep callbacks and wake-ups from piling up."""
         self._callbacks.deliver()
+        self.recounts.catch_up()
         self.queue.subqueues.sweep()
 
     def take_over(self) -> None:
@@ -186,7 +194,7 @@ class Scheduler:
 
     def next_due(self) -> float | None:
         """The time on `clock` at which to step again even if nothing has changed."""
-        if self.is_searching:
+        if self.is_searching or self.recounts:
             return self.clock()
         heaps: tuple[Heap[Any], ...] = (self.placements.deadlines, self._evictions.deadlines)
         times = [self.queue.next_due(), self.gangs.next_due(), self._callbacks.next_due()]
@@ -249,6 +257,12 @@ class Scheduler:
 
     def wake(self, plugin: Plugin, after: float) -> None:
         self._callbacks.wake(plugin, after)
+
+    def recount(self, key: Hashable) -> None:
+        self.recounts.mark(key)
+
+    def offer(self, node_name: str, amounts: Amounts) -> None:
+        self.recounts.offer(node_name, amounts)
 
     def allow(self, plugin: Plugin, uid: str) -> None:
         self.placements.allow(plugin, uid)

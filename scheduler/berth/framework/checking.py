@@ -21,9 +21,9 @@ from berth.framework.queues import QueueMembership
 from berth.framework.verdicts import NoRemedy, Preemption, Refusal, Rejection, Wait
 from berth.model.groups import GroupSpec
 from berth.model.meta import InputError, Kind
-from berth.model.pod import Pod
+from berth.model.pod import ExtraRequests, Pod
 
-_ASYNC_HOOKS = ("pre_bind", "bind", "post_bind")
+_ASYNC_HOOKS = ("pre_bind", "bind", "post_bind", "clean_up")
 _METHODS = (*ALL_HOOKS.values(), "normalize", "unreserve", "wakes", "register_handlers")
 
 
@@ -177,6 +177,15 @@ def _needs(answer: object, *_: object) -> object:
     return answer
 
 
+def _extra_requests(answer: Any, _: Context, pod: Pod) -> object:
+    if _one_of(ExtraRequests)(answer) is not None:
+        hash(answer)
+        _needs(amounts := dict(answer.amounts))
+        if len(amounts) < len(answer.amounts) or not amounts.keys().isdisjoint(pod.demand):
+            raise ValueError("it must name each resource once, and none that the pod requests")
+    return answer
+
+
 def _amounts(answer: object, _: Context, __: object, nodes: Nodes, *___: object) -> object:
     return one_for_each(answer, nodes).astype(np.int64)
 
@@ -260,6 +269,7 @@ _CHECKS: dict[str, Callable[..., Any]] = {
     "reserve": _one_of(Refusal),
     "permit": _one_of(Refusal, Wait),
     "resource_needs": _needs,
+    "extra_requests": _extra_requests,
     "victim_rule": _victim_rule,
     "evictable_amounts": _amounts,
     "group_membership": _membership,

@@ -20,6 +20,7 @@ from berth.model.kinds import NODES, PODS
 from berth.model.meta import Kind, T
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.model.quantity import Amounts
 from berth.model.topology import PodSelector
 
 if TYPE_CHECKING:
@@ -47,6 +48,10 @@ class Host(Protocol):
     def post(self, callback: Callable[[], object]) -> None: ...
 
     def wake(self, plugin: "Plugin", after: float) -> None: ...
+
+    def recount(self, key: Hashable) -> None: ...
+
+    def offer(self, node_name: str, amounts: Amounts) -> None: ...
 
     def allow(self, plugin: "Plugin", uid: str) -> None: ...
 
@@ -146,6 +151,17 @@ class Context:
     ) -> Ints | int:
         """`score(nodes)`, computed again only where a node or its pods have changed."""
         return self._row_scores.get(key, nodes, score)
+
+    def recount(self, key: Hashable = None) -> None:
+        """Ask `extra_requests` again of the pods that gave this key, or of every waiting pod."""
+        self._host.recount(key)
+
+    def offer(self, node_name: str, amounts: Amounts) -> None:
+        """Set what a node has beyond the resources that it reports. Not for use in a trial."""
+        self._host.offer(node_name, amounts)
+
+    def offered(self, node_name: str) -> Amounts:
+        return self._cluster.table.offers.get(node_name, {})
 
     def is_ours(self, pod: Pod) -> bool:
         """Whether any profile of this scheduler is the pod's."""

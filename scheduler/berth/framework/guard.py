@@ -7,7 +7,7 @@ from berth.cache.nodes import Nodes
 from berth.framework.context import profile_of
 from berth.framework.plugin import Plugin, Wakes
 from berth.framework.verdicts import Change, Refusal, Rejection
-from berth.model.kinds import PODS
+from berth.model.kinds import PODS, RESOURCE_CLAIMS
 from berth.model.pod import Pod
 
 
@@ -20,7 +20,10 @@ class Guard(Plugin):
     def pre_filter(self, pod: Pod) -> Refusal | None:
         if pod.unsupported:
             return Refusal(f"Berth does not support {pod.unsupported}; use another scheduler")
-        return None if profile_of(self.context).cluster.nodes else Refusal("there are no nodes")
+        profile = profile_of(self.context)
+        if pod.resource_claims and not any(RESOURCE_CLAIMS in k for k in profile.watches.values()):
+            return Refusal("the pod has resourceClaims, and DynamicResources is not enabled")
+        return None if profile.cluster.nodes else Refusal("there are no nodes")
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Rejection]:
         if self.unreadable.total("pods"):
@@ -34,4 +37,4 @@ class Guard(Plugin):
         return False
 
     def likeness(self, pod: Pod) -> Hashable:
-        return pod.unsupported
+        return pod.unsupported, bool(pod.resource_claims)

@@ -15,7 +15,7 @@ from berth.framework.verdicts import Change, NoRemedy, Preemption, Refusal, Reje
 from berth.model.groups import GroupSpec
 from berth.model.kinds import NODES, PODS
 from berth.model.meta import Kind
-from berth.model.pod import Pod
+from berth.model.pod import ExtraRequests, Pod
 from berth.model.quantity import Amounts
 
 if TYPE_CHECKING:
@@ -42,6 +42,8 @@ HOOKS = {
 
 OWN_HOOKS = {
     "needs": "resource_needs",
+    "requests": "extra_requests",
+    "cleanUp": "clean_up",
     "victimRule": "victim_rule",
     "group": "group_membership",
     "rebalance": "rule_violations",
@@ -163,6 +165,17 @@ class Plugin:
 
     async def post_bind(self, pod: Pod, node_name: str, api: ClusterApi) -> None:
         """Learn that the pod is bound."""
+        raise NotImplementedError
+
+    async def clean_up(self, pod: Pod, reason: str, api: ClusterApi) -> None:
+        """Give back what preBind took, now or under an earlier leader, for a pod that must wait.
+
+        `reason` is that of the pod's condition. The pod may be tried again meanwhile.
+        """
+        raise NotImplementedError
+
+    def extra_requests(self, pod: Pod) -> ExtraRequests | None:
+        """Add to what a pod requests. It is asked of every scheduler's pods, as they change."""
         raise NotImplementedError
 
     def resource_needs(self, pod: Pod) -> Amounts:

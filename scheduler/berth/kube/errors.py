@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import msgspec
 
+from berth.framework.cluster_api import RequestError
+
 _LONGEST_RETRY_AFTER = 30.0
 
 
@@ -19,20 +21,13 @@ class Call:
         return f"{self.verb} {self.resource}"
 
 
-class ApiError(Exception):
-    """A failed call. `status` is 0 when no reply came."""
-
+class ApiError(RequestError):
     def __init__(self, call: Call, detail: str, status: int = 0, retry_after: float = 0.0) -> None:
         super().__init__(f"Cannot {call}: {detail}")
         self.call = call
         self.detail = detail
         self.status = status
         self.retry_after = retry_after
-
-    @property
-    def outcome_unknown(self) -> bool:
-        """The server may have carried out the request, or may yet."""
-        return self.status == 0 or self.status >= 500
 
     @property
     def transient(self) -> bool:

@@ -18,7 +18,7 @@ MAX_DEVICES = 32
 MAX_CONSUMERS = 256
 
 
-class _Strict(Wire, frozen=True, forbid_unknown_fields=True):
+class _Closed(Wire, frozen=True, forbid_unknown_fields=True):
     """A field that is not known may change what is asked for, so it is refused."""
 
 
@@ -26,7 +26,7 @@ class DeviceToleration(Toleration, frozen=True, omit_defaults=True):
     toleration_seconds: int | None = None
 
 
-class _CapacityRequests(_Strict, frozen=True):
+class _CapacityRequests(_Closed, frozen=True):
     requests: dict[str, Quantity] = {}
 
     def __post_init__(self) -> None:
@@ -34,7 +34,7 @@ class _CapacityRequests(_Strict, frozen=True):
             to_nanos(quantity)
 
 
-class ExactRequest(_Strict, frozen=True):
+class ExactRequest(_Closed, frozen=True):
     """A request's `exactly`, or one of its alternatives, which alone have a name."""
 
     device_class_name: str
@@ -51,7 +51,7 @@ class ExactRequest(_Strict, frozen=True):
             raise ValueError("count must be at least 1")
 
 
-class DeviceRequest(_Strict, frozen=True):
+class DeviceRequest(_Closed, frozen=True):
     name: str
     exactly: ExactRequest | None = None
     first_available: tuple[ExactRequest, ...] = ()
@@ -68,7 +68,7 @@ class DeviceRequest(_Strict, frozen=True):
         return {f"{self.name}/{each.name}": each for each in self.first_available}
 
 
-class Constraint(_Strict, frozen=True):
+class Constraint(_Closed, frozen=True):
     requests: tuple[str, ...] = ()
     match_attribute: str = ""
     distinct_attribute: str = ""
@@ -78,13 +78,13 @@ class Constraint(_Strict, frozen=True):
             raise ValueError("a constraint needs either matchAttribute or distinctAttribute")
 
 
-class DeviceClaim(_Strict, frozen=True):
+class DeviceClaim(_Closed, frozen=True):
     requests: tuple[DeviceRequest, ...] = ()
     constraints: tuple[Constraint, ...] = ()
     config: tuple[dict[str, Any], ...] = ()
 
 
-class _ClaimSpec(_Strict, frozen=True):
+class _DeviceClaimSpec(_Closed, frozen=True):
     devices: DeviceClaim = DeviceClaim()
 
 
@@ -97,7 +97,7 @@ def is_listed(request: str, listed: tuple[str, ...]) -> bool:
 def parse_spec(spec: bytes) -> DeviceClaim:
     """Raises ValueError, with the name of the field, for what Berth does not implement."""
     try:
-        return msgspec.json.decode(spec, type=_ClaimSpec).devices
+        return msgspec.json.decode(spec, type=_DeviceClaimSpec).devices
     except msgspec.ValidationError as error:
         raise ValueError(str(error)) from error
 
@@ -163,6 +163,13 @@ class ResourceClaim(ApiObject, frozen=True):
     @property
     def key(self) -> str:
         return f"{self.metadata.namespace}/{self.metadata.name}"
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.status.reserved_for) >= MAX_CONSUMERS
+
+    def is_reserved_for(self, uid: str) -> bool:
+        return any(each.uid == uid for each in self.status.reserved_for)
 
 
 class _TemplateSpec(Wire, frozen=True):

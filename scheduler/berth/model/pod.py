@@ -1,5 +1,6 @@
 """A pod, reduced to what placement depends on."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import msgspec
@@ -36,10 +37,23 @@ class PodContainer(NamedTuple):
 
 class PodClaim(NamedTuple):
     entry: str
-    """Its name in `spec.resourceClaims`."""
+    """Its name in `spec.resourceClaims`. Empty for a bound pod's extended resources."""
     name: str
     """The ResourceClaim's. It is empty until the controller has made one from the template."""
     template: str = ""
+
+
+class ExtraRequests(NamedTuple):
+    """What a pod asks for by way of other objects, such as the devices of its claims."""
+
+    amounts: tuple[tuple[str, int], ...] = ()
+    """Of resources that no container names."""
+    unmetered: frozenset[str] = frozenset()
+    """Its resources that count for its team, but that a node's free amount says nothing about."""
+    keys: tuple[Hashable, ...] = ()
+    """`context.recount` with one of these has the plugin asked again."""
+    basis: Hashable = None
+    """A pending pod is tried again when this changes, as it is when the rest does."""
 
 
 class TimeLimits(NamedTuple):
@@ -68,6 +82,8 @@ class Pod(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     """Millicores of cpu and whole units of the rest. Zero requests are left out."""
     scoring_requests: Amounts = {}
     footprint: tuple[tuple[str, int], ...] = (("pods", 1),)
+    extra: ExtraRequests | None = None
+    """What plugins have added to `requests`."""
     images: tuple[str, ...] = ()
     host_ports: tuple[HostPort, ...] = ()
     container_specs: tuple[tuple[Container, ...], tuple[Container, ...]] = ((), ())
@@ -130,6 +146,13 @@ class Pod(msgspec.Struct, frozen=True, gc=False, kw_only=True):
         """Its requests, and the one pod slot that it takes."""
         return {"pods": 1, **self.requests}
 
+    @property
+    def metered_demand(self) -> Amounts:
+        """The part of its demand that its node must have free."""
+        unmetered = self.extra.unmetered if self.extra else ()
+        demand = self.demand
+        return {r: n for r, n in demand.items() if r not in unmetered} if unmetered else demand
+
     def amount(self, resource: str) -> int:
         return 1 if resource == "pods" else self.requests.get(resource, 0)
 
@@ -153,6 +176,22 @@ def _parsed(container: Container) -> PodContainer:
     written = container.resources.requests if container.resources else {}
     requests = {resource: to_amount(resource, quantity) for resource, quantity in written.items()}
     return PodContainer(container.name, container.image, requests)
+
+
+def with_extra(pod: Pod, extra: ExtraRequests | None) -> Pod:
+    """The pod with these in place of the extra requests that it has."""
+    if extra == pod.extra:
+        return pod
+    old = dict(pod.extra.amounts) if pod.extra else {}
+    requests = {resource: n for resource, n in pod.requests.items() if resource not in old}
+    footprint = pod.footprint[: len(pod.footprint) - len(old)]
+    if extra:
+        requests.update(extra.amounts)
+        # A column that no node offers, so that footprints still tell pods of two sizes apart.
+        footprint += tuple(
+            (f"{r} unmetered" if r in extra.unmetered else r, n) for r, n in extra.amounts
+        )
+    return msgspec.structs.replace(pod, requests=requests, footprint=footprint, extra=extra)
 
 
 def workload_key(pod: Pod) -> WorkloadKey | None:

@@ -56,7 +56,7 @@ class Named(Wire, frozen=True):
     name: str = ""
 
 
-class ClaimReference(Wire, frozen=True):
+class PodResourceClaim(Wire, frozen=True):
     """An entry of `spec.resourceClaims` or `status.resourceClaimStatuses`."""
 
     name: str = ""
@@ -85,7 +85,7 @@ class PodSpec(Wire, frozen=True):
     volumes: tuple[Volume, ...] = ()
     host_network: bool = False
     host_users: bool | None = None
-    resource_claims: tuple[ClaimReference, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
     scheduling_group: SchedulingGroup | None = None
     workload_ref: Named | None = None
     active_deadline_seconds: int | None = None
@@ -114,6 +114,10 @@ class Condition(Wire, frozen=True):
     message: str = ""
 
 
+class _ExtendedResourceClaim(Wire, frozen=True):
+    resource_claim_name: str = ""
+
+
 class PodStatus(Wire, frozen=True):
     phase: str = "Pending"
     nominated_node_name: str = ""
@@ -123,7 +127,8 @@ class PodStatus(Wire, frozen=True):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resources: Resources | None = None
     allocated_resources: dict[str, Quantity] = {}
-    resource_claim_statuses: tuple[ClaimReference, ...] = ()
+    resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
+    extended_resource_claim_status: _ExtendedResourceClaim | None = None
 
 
 class PodObject(ApiObject, frozen=True):

@@ -61,7 +61,7 @@ def parse_pod(wire: PodObject) -> Pod:
         disruption=target.message if target and preempted else "",
         volumes=volumes and _share(msgspec.json.encode(volumes), volumes),
         storage=volumes and tuple(volume for volume in volumes if volume.affects_placement),
-        resource_claims=_claims(wire) if wire.spec.resource_claims else (),
+        resource_claims=_claims(wire),
         node_name=sys.intern(wire.spec.node_name),
         nominated_node=status.nominated_node_name,
         phase=sys.intern(status.phase),
@@ -73,8 +73,11 @@ def parse_pod(wire: PodObject) -> Pod:
 
 
 def _claims(wire: PodObject) -> tuple[PodClaim, ...]:
+    extended = wire.status.extended_resource_claim_status if wire.spec.node_name else None
+    if not (wire.spec.resource_claims or extended):
+        return ()
     made = {each.name: each.resource_claim_name for each in wire.status.resource_claim_statuses}
-    return tuple(
+    claims = tuple(
         PodClaim(
             each.name,
             each.resource_claim_name or made.get(each.name, ""),
@@ -84,6 +87,7 @@ def _claims(wire: PodObject) -> tuple[PodClaim, ...]:
         # A status with no name says that the pod needs no claim after all.
         if each.resource_claim_name or made.get(each.name) != ""
     )
+    return (*claims, PodClaim("", extended.resource_claim_name)) if extended else claims
 
 
 def _shareable(status: ContainerStatus) -> ContainerStatus:
@@ -185,8 +189,6 @@ def _parse_rules(namespace: str, spec: PodSpec) -> Pod:
 
 
 def _unsupported(spec: PodSpec) -> str:
-    if spec.resource_claims:
-        return "resourceClaims (dynamic resource allocation)"
     if spec.scheduling_group is not None and not spec.scheduling_group.pod_group_name:
         return "a schedulingGroup without podGroupName"
     if spec.workload_ref is not None:

@@ -11,7 +11,10 @@ Quantity = str | int | float
 """A quantity as written. The API server sends strings; files may hold bare numbers."""
 
 Amounts = Mapping[str, int]
-"""Resource name to amount: millicores for cpu, whole units for everything else."""
+"""Resource name to amount: thousandths of cpu and of a class's devices, else whole units."""
+
+DEVICES_SUFFIX = ".deviceclass.resource.k8s.io/devices"
+"""With a DeviceClass's name before it, the resource that counts the class's devices."""
 
 MAX_AMOUNT = 2**53
 """8 PiB. A hundred times this still fits in an int64, which the scores rely on."""
@@ -41,9 +44,13 @@ def to_nanos(quantity: Quantity) -> int:
     return math.ceil(value * _NANO)
 
 
+def is_in_thousandths(resource: str) -> bool:
+    return resource == "cpu" or resource.endswith(DEVICES_SUFFIX)
+
+
 def round_up(resource: str, nanos: int) -> int:
     """Billionths of a unit as the amount that the scheduler counts."""
-    return -(-nanos // (_NANO // 1000 if resource == "cpu" else _NANO))
+    return -(-nanos // (_NANO // 1000 if is_in_thousandths(resource) else _NANO))
 
 
 def to_amount(resource: str, quantity: Quantity) -> int:
@@ -52,7 +59,7 @@ def to_amount(resource: str, quantity: Quantity) -> int:
 
 def format_amount(resource: str, amount: int) -> str:
     """An amount as an exact quantity that a person would write."""
-    if resource == "cpu":
+    if is_in_thousandths(resource):
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     if resource in ("memory", "storage", "ephemeral-storage") or resource.startswith("hugepages-"):
         for suffix in ("Pi", "Ti", "Gi", "Mi", "P", "T", "G", "M", "Ki", "k"):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from berth.model.pod_object import Container, ContainerStatus, PodSpec, Resources
-from berth.model.quantity import MAX_AMOUNT, Amounts, Quantity, round_up, to_nanos
+from berth.model.quantity import DEVICES_SUFFIX, MAX_AMOUNT, Amounts, Quantity, round_up, to_nanos
 
 _Nanos = dict[str, int]
 
@@ -12,6 +12,8 @@ _SCORING_DEFAULTS = {"cpu": to_nanos("100m"), "memory": to_nanos("200Mi")}
 
 SCORING_COLUMNS = {"cpu": "cpu for scoring", "memory": "memory for scoring"}
 """The names under which nodes sum requests with the scoring defaults filled in."""
+
+NO_DEVICES = "cannot allocate all claims"
 
 
 class Requests(NamedTuple):
@@ -64,6 +66,8 @@ def pod_requests(
 
 
 def shortage_of(resource: str) -> str:
+    if resource.endswith(DEVICES_SUFFIX):
+        return NO_DEVICES
     return "Too many pods" if resource == "pods" else f"Insufficient {resource}"
 
 

@@ -1,25 +1,20 @@
 """Takes one assumed pod through preBind, bind and postBind."""
 
-import asyncio
 import logging
-from collections.abc import Callable, Mapping
-from typing import Any
 
 from berth.engine.instructions import Bind
 from berth.engine.scheduler import Scheduler
 from berth.framework.plugin import HOOKS, Plugin
 from berth.framework.verdicts import PluginError
 from berth.kube import pods
-from berth.kube.decoding import decode_identity
 from berth.kube.errors import NotLeadingError
-from berth.kube.writer import Rank, Writer
-from berth.model.meta import Kind
+from berth.kube.writer import Writer
 from berth.model.pod import Pod
 from berth.runtime.informers import Informers
+from berth.runtime.plugin_api import PluginApi
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_LOOKS = 0.02
 _QUIET_WAIT_SECONDS = 2.0
 
 
@@ -31,12 +26,13 @@ class _StaleError(Exception):
     """The view of the cluster is too old to bind by."""
 
 
-class Binding:
+class Binding(PluginApi):
     """One pod's binding cycle. Plugins receive it as their ClusterApi."""
 
     def __init__(
         self, order: Bind, term: int, scheduler: Scheduler, informers: Informers, writer: Writer
     ) -> None:
+        super().__init__(term, informers, writer)
         self.committed = False
         """True once the pod's binding may have been sent. Until then it is safe to cancel."""
         self.uid = order.pod.uid
@@ -45,10 +41,7 @@ class Binding:
         self.seconds: dict[str, float] = {}
         """Spent at each extension point, waiting included."""
         self._order = order
-        self._term = term
         self._scheduler = scheduler
-        self._informers = informers
-        self._writer = writer
 
     async def run(self) -> bool:
         """Return whether the pod was bound. If it was not, its room has been given back."""
@@ -85,22 +78,10 @@ class Binding:
             except _StaleError:
                 await self._until_fresh()
 
-    async def patch(
-        self, kind: Kind[Any], namespace: str, name: str, changes: Mapping[str, Any]
-    ) -> str:
-        reply = await self._writer.send(
-            Rank.BINDING, self._term, "patch", kind, namespace, name, changes
-        )
-        return decode_identity(reply).resource_version
-
-    async def until(self, condition: Callable[[], bool], seconds: float | None) -> None:
-        async with asyncio.timeout(seconds):
-            while not condition():
-                self._writer.require(self._term)
-                if not self._scheduler.is_current(self._order):
-                    raise _OutdatedError
-                await self._informers.next_change()
-                await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+    def _require_current(self) -> None:
+        super()._require_current()
+        if not self._scheduler.is_current(self._order):
+            raise _OutdatedError
 
     async def _until_gang_is_ready(self) -> None:
         def has_answer() -> bool:

@@ -25,6 +25,7 @@ from berth.runtime.controllers.kubelet_rejections import KubeletRejection
 from berth.runtime.informers import Informers
 from berth.runtime.metrics import Metrics
 from berth.runtime.nominations import WaitNominator
+from berth.runtime.plugin_api import PluginApi
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +66,7 @@ class Dispatcher:
                     self._spawn(self._evict(order, term), None)
                 case Report() if term:
                     self._report(order)
+                    self._spawn(self._clean_up(order, term), None)
                 case ClearNomination() if term:
                     self.status.nominate(order.pod, "")
         return orders
@@ -151,6 +153,18 @@ class Dispatcher:
         self.status.nominate(pod, report.nominated_node)
         self.events.record(pod.scheduler_name, FAILED_SCHEDULING, pod, report.message)
         self._metrics.reported(report, self._scheduler.clock())
+
+    async def _clean_up(self, report: Report, term: int) -> None:
+        pod, scheduler = report.pod, self._scheduler
+        api = PluginApi(term, self.informers, self._writer)
+        for plugin in scheduler.profiles[pod.scheduler_name].at["cleanUp"]:
+            try:
+                if pod.uid not in scheduler.cluster.pods:
+                    await plugin.clean_up(pod, report.reason, api)
+            except NotLeadingError:
+                return
+            except Exception as error:
+                log.warning("%s cannot clean up after %s: %s", plugin.name, pod.key, error)
 
     async def _evict(self, order: Evict, term: int) -> None:
         if order.preemptor is not None:

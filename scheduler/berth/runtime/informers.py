@@ -10,12 +10,16 @@ from berth.kube.handover import OwnWrites, Versions
 from berth.kube.informer import Informer
 from berth.kube.status import StatusWriter
 from berth.model.kinds import (
+    DEVICE_CLASSES,
+    DEVICE_TAINT_RULES,
     JOBS,
     NATIVE_GROUPS,
     NODES,
     PODS,
     PRIORITY_CLASSES,
     QUEUES,
+    RESOURCE_CLAIMS,
+    RESOURCE_SLICES,
     VOLCANO_GROUPS,
 )
 from berth.model.meta import ApiObject, Kind, ObjectMeta
@@ -28,6 +32,10 @@ _IF_FORBIDDEN: dict[Kind[Any], str] = {
     NATIVE_GROUPS: "pods that name such a PodGroup wait",
     PRIORITY_CLASSES: "gangs whose PodGroup names a class wait",
     JOBS: "backfill does not know Jobs' time limits",
+    RESOURCE_CLAIMS: "pods that have resourceClaims wait",
+    RESOURCE_SLICES: "pods that have resourceClaims wait",
+    DEVICE_CLASSES: "pods that have resourceClaims wait",
+    DEVICE_TAINT_RULES: "only the taints that drivers publish keep pods off devices",
 }
 
 

@@ -113,13 +113,11 @@ def test_odd_objects_harm_only_themselves(api, start_berth):
     nameless, vendor = node("nameless-image", cpu=1), node("vendor-condition", cpu=1)
     nameless["status"]["images"] = [{"names": None, "sizeBytes": 1}]
     vendor["status"]["conditions"].append({"type": "example.com/Warm", "status": "Unknown"})
-    claims = [{"name": "gpu", "resourceClaimName": "gpu"}]
-    api.create_all([nameless, vendor, pod("absurd", cpu="1e30"), pod("dra", resourceClaims=claims)])
+    api.create_all([nameless, vendor, pod("absurd", cpu="1e30")])
     api.create(manifest("v1", "Service", "no-selector", spec={"ports": [{"port": 80}]}))
     start_berth()
 
     assert wait_until_refused(api, "absurd", "cannot read the pod")["reason"] == "SchedulerError"
-    wait_until_refused(api, "dra", "resourceClaims")
     api.create_all([pod("a", cpu=1), pod("b", cpu=1)])
     assert {wait_until_bound(api, name) for name in "ab"} == {"nameless-image", "vendor-condition"}
 

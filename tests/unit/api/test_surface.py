@@ -44,7 +44,15 @@ berth.Context.wake(self, after=0)
 berth.Context.allow(self, pod)
 berth.Context.reject(self, pod, message)
 berth.ClusterApi.bind(self, pod, node_name)
-berth.ClusterApi.patch(self, kind, namespace, name, changes)
+berth.ClusterApi.patch(self, kind, namespace, name, changes, *, subresource='')
+berth.ClusterApi.create(self, kind, namespace, manifest)
+berth.ClusterApi.delete(self, kind, namespace, name, uid)
+berth.Plugin.clean_up(self, pod, reason, api)
+berth.Plugin.extra_requests(self, pod)
+berth.Context.recount(self, key=None)
+berth.Context.offer(self, node_name, amounts)
+berth.Context.offered(self, node_name)
+berth.ExtraRequests(amounts=(), unmetered=frozenset(), keys=(), basis=None)
 berth.ClusterApi.until(self, condition, seconds)
 berth.Diagnosis.reasons(self)
 berth.Diagnosis.curable(self)
@@ -149,7 +157,18 @@ PARAMETERS = {
     "candidates",
 }
 """Of the calls whose defaults have no stable text."""
-OTHER_NAMES = {"Arguments", "Floats", "Ints", "Mask", "MAX_SCORE", "NODES", "PODS", "Spec", "Wakes"}
+OTHER_NAMES = {
+    "RequestError",
+    "Arguments",
+    "Floats",
+    "Ints",
+    "Mask",
+    "MAX_SCORE",
+    "NODES",
+    "PODS",
+    "Spec",
+    "Wakes",
+}
 
 
 @pytest.mark.parametrize("call", CALLS)

@@ -11,7 +11,7 @@ from berth.cache.node_counts import NodeCounts
 from berth.engine.instructions import Bind
 from berth.model.kinds import NAMESPACES, PODS
 from berth.model.node import NodeObject, parse_node
-from berth.model.pod import Pod, TimeLimits
+from berth.model.pod import ExtraRequests, Pod, PodClaim, TimeLimits
 from berth.model.pod_object import Condition
 from berth.model.requests import SCORING_COLUMNS
 from berth.model.selectors import NodeAffinityRules, NodeSelector
@@ -169,6 +169,9 @@ def other_pod(random, name):
         disruption=random.choice(["", "berth: cause"]),
         unscheduled=random.choice([None, Condition()]),
         required_features=random.choice([(), ("feature",)]),
+        ended=random.choice([None, 1.0]),
+        extra=random.choice([None, ExtraRequests(basis=1)]),
+        resource_claims=random.choice([(), (PodClaim("gpu", "claim"),)]),
         native_group=random.choice(["", "group"]),
         time_limits=TimeLimits(random.choice([None, 60])),
         unsupported=random.choice(["", "feature"]),

@@ -260,13 +260,13 @@ def test_unreadable_services_leave_the_pods_own_spread_in_force():
 
 
 def test_what_berth_lacks_blocks_only_its_own_pods():
-    ours = pod("t", resourceClaims=[{"name": "gpu"}])
+    ours = pod("t", workloadRef={"name": "g"})
     theirs = copy.deepcopy(ours)
     theirs["spec"]["schedulerName"] = "default-scheduler"
     assert not explained(ours, node("a"))["fits"]
     answer = explained(theirs, node("a"))
     assert answer["fits"]
-    assert answer["notEvaluated"][0]["name"].startswith("resourceClaims")
+    assert answer["notEvaluated"][0]["name"].startswith("workloadRef")
 
 
 def test_no_nodes():

@@ -158,7 +158,6 @@ def test_pods_outside_the_pool_count_but_its_nodes_are_not_used():
 @pytest.mark.parametrize(
     ("fields", "named"),
     [
-        ({"resourceClaims": [{"name": "gpu"}]}, "resourceClaims"),
         ({"workloadRef": {"name": "g"}}, "workloadRef"),
         ({"tolerations": [{"key": "k", "operator": "Gt", "value": "1"}]}, "operator Gt"),
         ({"affinity": on_nodes([requirement("k", "SemverGt", "1")])}, "operator SemverGt"),

@@ -208,4 +208,5 @@ def _shape_of(member: Member) -> Hashable:
         pod.spread,
         pod.host_ports,
         pod.storage,
+        tuple(each.template or each.name for each in pod.resource_claims),
     )

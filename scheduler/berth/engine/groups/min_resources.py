@@ -52,6 +52,8 @@ def placeholder(model: Member, amounts: Amounts, number: int = 0) -> Member:
         footprint=(("pods", 1), *requests.items()),
         volumes=(),
         storage=(),
+        resource_claims=(),
+        extra=model.pod.extra and model.pod.extra._replace(amounts=()),
     )
     return Member(pod, model.profile)
 

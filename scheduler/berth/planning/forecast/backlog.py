@@ -13,7 +13,7 @@ _Job = list[QueuedPod]
 """A gang's members, or one pod."""
 
 
-class Backlog:
+class WaitingLines:
     """Each pod that starts brings up more of its queue."""
 
     def __init__(

@@ -13,7 +13,7 @@ from berth.engine.queue.queued_pod import QueuedPod
 from berth.framework.verdicts import UNSCHEDULABLE
 from berth.model.pod import Pod
 from berth.model.quotas import QUOTA_EXCEEDED
-from berth.planning.forecast.backlog import Backlog
+from berth.planning.forecast.backlog import WaitingLines
 from berth.planning.forecast.copy import EngineCopy
 from berth.planning.forecast.run_times import Estimates, kind_of
 from berth.planning.timeline import Timeline
@@ -36,7 +36,7 @@ class Future(Timeline):
     def __init__(
         self,
         engine: EngineCopy,
-        backlog: Backlog,
+        backlog: WaitingLines,
         estimates: Estimates | None,
         uids: Collection[str],
     ) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from berth.engine.backfill.terms import latest_end
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.scheduler import Scheduler
-from berth.planning.forecast.backlog import Backlog
+from berth.planning.forecast.backlog import WaitingLines
 from berth.planning.forecast.copy import MOST_PODS, EngineCopy, Moment, Pause, is_too_large
 from berth.planning.forecast.future import Future, waits_for_room
 from berth.planning.forecast.hopeless import why_hopeless
@@ -52,7 +52,7 @@ def forecast(
     moment, estimates = Moment(engine), Estimates(run_times)
     futures = []
     for each in (None, estimates) if estimates else (None,):
-        copy, backlog = EngineCopy(moment, pause), Backlog(moment, uids, most_starts, pause)
+        copy, backlog = EngineCopy(moment, pause), WaitingLines(moment, uids, most_starts, pause)
         futures.append(Future(copy, backlog, each, uids).play(most_starts))
         copy.discard()
     left = (entry for entry in moment.waiting if entry.pod.uid in futures[0].left)

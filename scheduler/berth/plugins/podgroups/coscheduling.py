@@ -91,5 +91,6 @@ class Coscheduling(Plugin):
         if group is None or not isinstance(group.spec, GroupSpec):
             return True
         return group.spec.topology_key in keys or any(
-            each.storage or not keys.isdisjoint(node_labels_read(each)) for each in group.pending()
+            each.storage or each.extra or not keys.isdisjoint(node_labels_read(each))
+            for each in group.pending()
         )

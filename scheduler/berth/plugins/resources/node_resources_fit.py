@@ -3,7 +3,7 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from berth import Arguments, Change, Ints, Nodes, Obstacle, Plugin, Pod, Rejection, Wakes
-from berth.model.quantity import Amounts
+from berth.model.quantity import MAX_AMOUNT, Amounts
 from berth.model.requests import is_extended, shortage_of
 from berth.plugins.resources.scoring import usages
 from berth.plugins.resources.shortage import Shortage
@@ -28,7 +28,7 @@ class NodeResourcesFit(Plugin):
     rechecks = "on change"
 
     def resource_needs(self, pod: Pod) -> Amounts:
-        needs = pod.demand
+        needs = pod.metered_demand
         if self.args.ignored_resources or self.args.ignored_resource_groups:
             return {name: amount for name, amount in needs.items() if not self._ignores(name)}
         return needs
@@ -78,7 +78,7 @@ class NodeResourcesFit(Plugin):
         return has_room
 
     def likeness(self, pod: Pod) -> Hashable:
-        return tuple(pod.requests.items())
+        return tuple(pod.requests.items()), pod.extra and pod.extra.unmetered
 
     def _room(self, node_name: str, priority: int, evicting: bool) -> Amounts:
         """What a pod of this priority could use, perhaps by evicting every pod below it."""
@@ -88,7 +88,8 @@ class NodeResourcesFit(Plugin):
         # Other holds are left out, so that a pod is woken to learn that one is in its way.
         nominees = (hold.pod for hold in context.holds(node_name) if hold.is_nomination)
         staying += [pod for pod in nominees if pod.priority >= priority]
-        return {
+        # What a plugin offers can grow with no change that this one hears of.
+        return dict.fromkeys(context.offered(node_name), MAX_AMOUNT) | {
             resource: amount - sum(pod.amount(resource) for pod in staying)
             for resource, amount in (node.allocatable.items() if node else ())
         }

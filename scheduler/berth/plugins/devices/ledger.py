@@ -1,0 +1,319 @@
+"""Which devices each claim has: by the API server's account, or by a decision not yet written.
+
+Devices follow the pods in the cache, through trials too. A pod that is placed has its claims
+allocated, and one that is taken off its node frees what only it was using. That is all that
+preemption, gangs and forecasts need to know of devices.
+"""
+
+from collections import OrderedDict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from berth import PODS, Context, Nodes, Pod
+from berth.model.device_claims import FINALIZER, Consumer, ResourceClaim
+from berth.model.kinds import DEVICE_CLASSES, RESOURCE_CLAIMS
+from berth.model.selectors import NodeSelector
+from berth.plugins.devices import extended
+from berth.plugins.devices.allocator import AllocationError, Pick, SearchTooLongError, allocate
+from berth.plugins.devices.catalog import DeviceId
+from berth.plugins.devices.inventory import Inventory
+from berth.plugins.devices.results import node_selector
+from berth.plugins.devices.usage import Holding, Usage, holding_of
+
+BOUND = "bound"
+"""Among a pod's extra keys, it tells one that the API server has bound from one that is assumed."""
+
+_REMEMBERED = 4096
+
+
+@dataclass(eq=False)
+class AssumedAllocation:
+    """An allocation that is not written yet."""
+
+    claim: ResourceClaim
+    picks: list[Pick]
+    node_name: str
+    users: set[str] = field(default_factory=set)
+
+    @cached_property
+    def node_selector(self) -> NodeSelector | None:
+        return node_selector(self.picks, self.node_name)
+
+    @cached_property
+    def holdings(self) -> list[Holding]:
+        return [(p.device.id, p.share) for p in self.picks if not p.candidates.request.admin_access]
+
+
+@dataclass(eq=False, slots=True)
+class Write:
+    """A change to a claim's status that has been sent, and that the cache does not show."""
+
+    version: int
+    """The claim's resourceVersion, on which it is conditional."""
+    decision: AssumedAllocation | None
+    lapses: float | None = None
+    """If no answer ever came, the time by which it can no longer take effect."""
+
+
+@dataclass(eq=False, slots=True)
+class ClaimAccount:
+    """Of one claim. `claim` is None while it does not exist."""
+
+    key: str
+    claim: ResourceClaim | None = None
+    users: dict[str, Pod] = field(default_factory=dict)
+    """The placed pods that need it."""
+    started: tuple[str, ...] = ()
+    """Pods that were bound or on their way to it, and so are gone once they are not placed."""
+    decision: AssumedAllocation | None = None
+    sent: Write | None = None
+    joining: tuple[Consumer, ...] = ()
+    """The pods that are waiting to be written into `reservedFor`."""
+    counted: list[Holding] = field(default_factory=list)
+    committed: list[Holding] = field(default_factory=list)
+
+    @property
+    def is_allocated(self) -> bool:
+        """By the API server, and not about to be freed by the controller manager."""
+        claim = self.claim
+        if claim is None or claim.status.allocation is None:
+            return False
+        consumers = claim.status.reserved_for
+        return not (
+            consumers
+            and self.users.keys() <= (self.decision.users if self.decision else set())
+            and all(each.uid in self.started for each in consumers)
+            and FINALIZER in claim.metadata.finalizers
+        )
+
+    @property
+    def is_open(self) -> bool:
+        """Whether devices have still to be found for it."""
+        return not (self.decision or self.is_allocated)
+
+    @property
+    def node_selector(self) -> NodeSelector | None:
+        if self.claim and self.claim.status.allocation and self.is_allocated:
+            return self.claim.status.allocation.node_selector
+        return self.decision.node_selector if self.decision else None
+
+    @property
+    def payer(self) -> str:
+        """Of the pods that share it, the one under whose queue it counts."""
+        return min(self.users.values(), key=_seniority).uid if self.users else ""
+
+
+class DeviceLedger:
+    def __init__(self, context: Context) -> None:
+        self.accounts: dict[str, ClaimAccount] = {}
+        """By the claim's namespace and name."""
+        self.committed = Usage()
+        """What the API server has, or may have by now. Only this guards against double use."""
+        self.in_doubt: dict[ClaimAccount, None] = {}
+        self._context = context
+        self._inventory = context.shared(Inventory)
+        self._used: dict[str, list[ClaimAccount]] = {}
+        """By the UID of a placed pod."""
+        self._earlier: OrderedDict[str, set[DeviceId]] = OrderedDict()
+        """What a claim had before its pod was taken off, so that undoing that changes nothing."""
+        self._follows_pods = False
+        context.subscribe(RESOURCE_CLAIMS, self._claim_changed)
+        context.subscribe(DEVICE_CLASSES, lambda *_: self._follow_pods())
+
+    def of(self, pod: Pod) -> list[ClaimAccount]:
+        """Those of a placed pod."""
+        return self._used.get(pod.uid, [])
+
+    def named_by(self, pod: Pod) -> list[ClaimAccount]:
+        """Those of a pod's `resourceClaims`, whether the claims exist or not."""
+        keys = dict.fromkeys(f"{pod.namespace}/{each.name}" for each in pod.resource_claims)
+        return [self.accounts.get(key) or ClaimAccount(key) for key in keys]
+
+    def served(self, pod: Pod, node_name: str = "") -> dict[str, str]:
+        """The pod's extended resources that classes serve, less those that its node reports."""
+        serving = self._inventory.classes.serving
+        found = {r: serving[r] for r in pod.requests if r in serving}
+        if found and node_name and (node := self._context.node(node_name)):
+            return {r: name for r, name in found.items() if r not in node.allocatable}
+        return found
+
+    def set_started(self, pod: Pod, started: bool) -> None:
+        for account in self.of(pod):
+            others = tuple(uid for uid in account.started if uid != pod.uid)
+            account.started = (*others, pod.uid) if started else others
+
+    def end_write(self, account: ClaimAccount) -> None:
+        account.sent = None
+        self.in_doubt.pop(account, None)
+        self.settle(account)
+
+    def expire(self) -> bool:
+        """Forget the writes that can no longer take effect. Returns whether there were any."""
+        now = self._context.clock()
+        due = [each for each in self.in_doubt if each.sent and (each.sent.lapses or now) < now]
+        for account in due:
+            self.end_write(account)
+        return bool(due)
+
+    def settle(self, account: ClaimAccount) -> None:
+        """Bring the tallies into line with an account that has changed."""
+        claim, decision = account.claim, account.decision
+        sent = account.sent and account.sent.decision
+        if decision and not decision.users and decision is not sent:
+            self._earlier[account.key] = {pick.device.id for pick in decision.picks}
+            if len(self._earlier) > _REMEMBERED:
+                self._earlier.popitem(last=False)
+            decision = account.decision = None
+        allocation = claim and claim.status.allocation
+        results = allocation.devices.results if allocation else ()
+        written = [holding_of(each) for each in results if not each.admin_access]
+        counted = written if account.is_allocated else []
+        counted = counted + decision.holdings if decision else counted
+        if counted != account.counted:
+            self._inventory.count(account.counted, -1)
+            self._inventory.count(counted, 1)
+            account.counted = counted
+        if (committed := written + sent.holdings if sent else written) != account.committed:
+            for holding in account.committed:
+                self.committed.remove(*holding)
+            for holding in committed:
+                self.committed.add(*holding)
+            account.committed = committed
+        if not (claim or account.users or account.sent):
+            self.accounts.pop(account.key, None)
+
+    def _account(self, key: str) -> ClaimAccount:
+        return self.accounts.get(key) or self.accounts.setdefault(key, ClaimAccount(key))
+
+    def _follow_pods(self) -> None:
+        """A cluster without devices pays nothing for this."""
+        if not self._follows_pods:
+            self._follows_pods = True
+            self._context.subscribe(PODS, self._pod_changed)
+
+    def _claim_changed(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
+        account = self._account(next(each.key for each in (new, old) if each))
+        account.claim = new
+        is_gone = old is not None and (new is None or new.metadata.uid != old.metadata.uid)
+        before, after = (each and each.status.allocation for each in (old, new))
+        write = account.sent
+        if write and (is_gone or (new and int(new.metadata.resource_version) > write.version)):
+            account.sent = None
+            self.in_doubt.pop(account, None)
+        if is_gone or (after and after != before):
+            account.decision = None
+        consumers = {each.uid for each in new.status.reserved_for} if new else ()
+        account.started = tuple(u for u in account.started if u in consumers or u in account.users)
+        self.settle(account)
+        self._follow_pods()
+        if standing(old) != standing(new):
+            self._context.recount((RESOURCE_CLAIMS, account.key))
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old and old.uid in self._used:
+            if new and new.node_name == old.node_name:
+                self._place(new)
+                return
+            for account in self._used.pop(old.uid):
+                self._leave(old, account)
+        if new and (new.resource_claims or self.served(new, new.node_name)):
+            self._place(new)
+
+    def _place(self, pod: Pod) -> None:
+        keys = [f"{pod.namespace}/{each.name}" for each in pod.resource_claims if each.name]
+        implied = None
+        is_written = any(not each.entry for each in pod.resource_claims)
+        if not is_written and (served := self.served(pod, pod.node_name)):
+            implied = extended.claim_for(pod, served)
+            keys.append(implied.key)
+        before, accounts = self.of(pod), [*map(self._account, dict.fromkeys(keys))]
+        self._used[pod.uid] = accounts
+        for account in before:
+            if account not in accounts:
+                self._leave(pod, account)
+        new = [each for each in accounts if each not in before]
+        # A pod that is in `reservedFor` comes back to the devices that it had.
+        unserved = {each: each.claim for each in new if each.is_open and not _reserves(each, pod)}
+        if implied and accounts[-1] in unserved:
+            unserved[accounts[-1]] = accounts[-1].claim or implied
+        self._decide(pod, {account: claim for account, claim in unserved.items() if claim})
+        for account in accounts:
+            if account in new and account.decision and not _reserves(account, pod):
+                account.decision.users.add(pod.uid)
+            self._set_user(account, pod.uid, pod)
+        if pod.extra and BOUND in pod.extra.keys:
+            self.set_started(pod, True)
+
+    def _leave(self, pod: Pod, account: ClaimAccount) -> None:
+        if account.decision:
+            account.decision.users.discard(pod.uid)
+        if not _reserves(account, pod):
+            account.started = tuple(uid for uid in account.started if uid != pod.uid)
+        self._set_user(account, pod.uid, None)
+
+    def _set_user(self, account: ClaimAccount, uid: str, pod: Pod | None) -> None:
+        is_shared = not (account.claim is None or _is_a_pods_own(account.claim))
+        payer = is_shared and account.payer
+        if pod:
+            account.users[uid] = pod
+        else:
+            del account.users[uid]
+        self.settle(account)
+        if is_shared and account.payer != payer:
+            self._context.recount((RESOURCE_CLAIMS, account.key))
+
+    def _decide(self, pod: Pod, claims: dict[ClaimAccount, ResourceClaim]) -> None:
+        """If nothing is found, the accounts stay open, and `reserve` refuses the pod."""
+        nodes = self._context.all_nodes
+        if not claims or (position := nodes.position(pod.node_name)) is None:
+            return
+        with suppress(ValueError, AllocationError, SearchTooLongError):
+            if (picks := self._search(pod, nodes.only(position), claims)) is not None:
+                for index, (account, claim) in enumerate(claims.items()):
+                    own = [pick for pick in picks if pick.claim == index]
+                    account.decision = AssumedAllocation(claim, own, pod.node_name)
+
+    def _search(
+        self, pod: Pod, node: Nodes, claims: dict[ClaimAccount, ResourceClaim]
+    ) -> list[Pick] | None:
+        inventory = self._inventory
+        wanted = [inventory.selections.wanted(claim.spec_key) for claim in claims.values()]
+        listed = inventory.reachable(node)
+        preferred = inventory.prefer(pod, list(listed)) if inventory.prefer else listed
+        # A device whose pod has gone is not ours to write until its claim has been cleared.
+        held, used = self.committed.shares, inventory.usage.shares
+        preferred = sorted(preferred, key=lambda each: each.id in held and each.id not in used)
+        orders = [preferred]
+        earlier = {key for each in claims for key in self._earlier.pop(each.key, ())}
+        if earlier and not any(c.takes_all for w in wanted for each in w.requests for c in each):
+            orders.insert(0, [each for each in preferred if each.id in earlier])
+        for devices in orders:
+            with suppress(AllocationError, SearchTooLongError):
+                if solution := allocate(wanted, devices, inventory.usage):
+                    return solution.picks
+        # The filter searched in this order, and so may have missed a fault or a long detour.
+        solution = allocate(wanted, listed, inventory.usage) if preferred != listed else None
+        return solution.picks if solution else None
+
+
+def standing(claim: ResourceClaim | None) -> object:
+    """All of a claim that can change whether its pods may start, or what they count as."""
+    if claim is None:
+        return None
+    meta, status = claim.metadata, claim.status
+    is_deleted = meta.deletion_timestamp is not None
+    return meta.uid, meta.controller, is_deleted, status.allocation is not None, claim.is_full
+
+
+def _is_a_pods_own(claim: ResourceClaim) -> bool:
+    owner = claim.metadata.controller
+    return owner is not None and owner.kind == "Pod"
+
+
+def _reserves(account: ClaimAccount, pod: Pod) -> bool:
+    return account.claim is not None and account.claim.is_reserved_for(pod.uid)
+
+
+def _seniority(pod: Pod) -> tuple[float, str]:
+    return pod.created, pod.uid
