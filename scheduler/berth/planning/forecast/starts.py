@@ -71,7 +71,7 @@ def forecast_without_ends(
 ) -> dict[str, Forecast]:
     """Where no pod is known to end, all there is to say is which could never start."""
     moment = Moment(engine)
-    front = Backlog(moment, uids, MOST_STARTS, pause).front
+    front = WaitingLines(moment, uids, MOST_STARTS, pause).front
     entries = _with_gangs(moment, filter(waits_for_room, front), uids)
     return {uid: Forecast.none(why) for uid, why in why_hopeless(moment, entries, pause).items()}
 
