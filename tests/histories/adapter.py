@@ -3,6 +3,7 @@
 from typing import NamedTuple
 from unittest import mock
 
+from tests.support.device_clusters import GPUS
 from tests.support.quotas import GPU
 
 
@@ -45,7 +46,7 @@ def holds(harness):
             "" if reason == "nomination" else owner.partition("/")[2],
             pod.priority,
             pod.requests.get("cpu", 0) // 1000,
-            pod.requests.get(GPU, 0),
+            pod.requests.get(GPU, 0) + pod.requests.get(GPUS, 0) // 1000,
         )
         for pod, reason, owner in harness.cluster.holds.by_uid.values()
     ]
@@ -59,6 +60,12 @@ async def pre_bind(scheduler, order, api):
         lambda: not scheduler.is_current(order) or scheduler.may_bind(order.pod) is not None, None
     )
     return scheduler.is_current(order)
+
+
+async def clean_up(scheduler, report, api):
+    for plugin in scheduler.profiles[report.pod.scheduler_name].at["cleanUp"]:
+        if report.pod.uid not in scheduler.cluster.pods:
+            await plugin.clean_up(report.pod, report.reason, api)
 
 
 def is_release(order):

@@ -13,6 +13,7 @@ MISSED_WAKE_UP = "missed wake-up"
 IDLE_NOMINATION = "nomination without a purpose"
 NEEDLESS_EVICTION = "eviction that gains nothing"
 LOOP = "loop"
+LEAK = "leaked devices"
 DELAY = "backfill that delays a reserved job"
 
 _MOST_EVICTIONS = 4

@@ -42,7 +42,8 @@ def describe(history, kind):
             f"Cut down from {len(history.events)} events, it is:",
             "History([",
             *(f"    {event!r}," for event in small.events),
-            f"], seed={small.seed}, strict_budgets={small.strict_budgets}, sliced={small.sliced})",
+            f"], seed={small.seed}, strict_budgets={small.strict_budgets}, sliced={small.sliced}, "
+            f"devices={small.devices!r})",
             *log,
         ]
     )

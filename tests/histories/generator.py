@@ -50,6 +50,8 @@ class History(NamedTuple):
     strict_budgets: bool = False
     sliced: bool = False
     """Whether every search pauses as often as it can, and time passes while it does."""
+    devices: str = ""
+    """If GPUs come through claims, whether they are `whole` or `shareable` devices."""
 
 
 def generate(seed):
@@ -57,7 +59,8 @@ def generate(seed):
     events = _with_backfill(Random(-seed), author.events())
     if seed % 5 < 2:
         events = _with_queues(Random(f"queues {seed}"), author.teams, events)
-    return History(list(events), seed, author.dice.random() < 0.3, seed % 3 == 0)
+    devices = Random(f"devices {seed}").choice(["", "", "whole", "shareable"]) * any(author.gpus)
+    return History(list(events), seed, author.dice.random() < 0.3, seed % 3 == 0, devices)
 
 
 def _with_backfill(dice, events):

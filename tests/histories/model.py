@@ -31,6 +31,8 @@ class Model:
         self.log = []
         self.watcher = lambda manifest, exists: None
         self.on_surprise = lambda: None
+        self.process = 0
+        """Counts the scheduler's starts. A new one sees nothing of the old one's watches."""
         self.jobs = {}
         self._dice = dice
         self._objects = defaultdict(dict)
@@ -45,6 +47,9 @@ class Model:
 
     def manifests(self):
         return [each.manifest() for kind in self._objects.values() for each in kind.values()]
+
+    def check_for_leaks(self):
+        """Only devices can leak."""
 
     def pods_of(self, job_name):
         return [pod for pod in self.pods.values() if pod.job.name == job_name]
@@ -192,9 +197,13 @@ class Model:
         del self._objects[type(item)][item.name]
         self._announce(item, exists=False)
 
+    def _shown(self, item):
+        return [item.manifest()]
+
     def _announce(self, item, exists):
         self.changed_at = self.now
-        self.watcher(item.manifest(), exists)
+        for each in self._shown(item):
+            self.watcher(each, exists)
         if isinstance(item, Pod) and item.job.budgeted:
             self.after(1, self._count_budgets)
 

@@ -1,5 +1,6 @@
 """Plays a history: stands between the engine and the model, as the runtime would."""
 
+import math
 import types
 from collections import defaultdict
 from random import Random
@@ -7,6 +8,7 @@ from random import Random
 from berth.engine.instructions import Bind, ClearNomination, Evict, Report
 from tests.histories import adapter
 from tests.histories.checks import LOOP, MISSED_WAKE_UP, CheckError, Checks
+from tests.histories.devices import DeviceModel
 from tests.histories.model import Model, RefusedError
 from tests.support.engine import Harness
 from tests.support.preemption import STRICT
@@ -24,6 +26,8 @@ class Run:
         self._history = history
         self._dice = Random(history.seed)
         self.model = Model(self._dice)
+        if history.devices:
+            self.model = DeviceModel(self._dice, history.devices == "shareable")
         self.checks = Checks(self)
         self.model.watcher, self.model.on_surprise = self._deliver, self.checks.disturbed
         self.restart()
@@ -45,7 +49,8 @@ class Run:
     def restart(self):
         """A crash: the writes that were on their way are lost."""
         self.binding, self.evicting, self._waiting = {}, set(), []
-        self._orders = {}
+        self._orders, self._cleaning = {}, []
+        self.model.process += 1
         profile = STRICT if self._history.strict_budgets else None
         self.harness = Harness(profile=profile, seed=self._history.seed)
         self.harness.now = self.model.now
@@ -69,6 +74,7 @@ class Run:
 
         self._run_until(quiet_at, until_idle=True)
         self.checks.settled()
+        model.check_for_leaks()
         self._retry()
 
     def _retry(self):
@@ -110,6 +116,7 @@ class Run:
         waiting, self._waiting = self._waiting, []
         for each in waiting:
             self._resume(*each)
+        self._cleaning = [each for each in self._cleaning if next(each, False) is None]
         scheduler = self.harness.scheduler
         for _ in range(_MOST_STEPS):
             self.carry_out(scheduler.drain(), [])
@@ -140,6 +147,7 @@ class Run:
                         raise AssertionError(order.message)
                     fields = {"reason": order.reason, "message": order.message}
                     model.set_status(pod.name, nominated=node, **fields)
+                    self._later(self._clean_up, order)
                     if node:
                         self.checks.room_goes_to(model.pods[pod.name])
                 case ClearNomination(pod=pod):
@@ -169,7 +177,12 @@ class Run:
             self.evicting.update(victim.name for victim in victims)
 
     def _prepare(self, order):
-        self._resume(order, adapter.pre_bind(self.harness.scheduler, order, _Api(self.model)))
+        api = _Api(self.model, lambda: self.harness.scheduler.is_current(order))
+        self._resume(order, adapter.pre_bind(self.harness.scheduler, order, api))
+
+    def _clean_up(self, report):
+        hooks = adapter.clean_up(self.harness.scheduler, report, _Api(self.model, lambda: True))
+        self._cleaning.append(hooks.__await__())
 
     def _resume(self, order, hooks):
         if order.pod.name not in self.model.pods:
@@ -181,13 +194,21 @@ class Run:
         except StopIteration as end:
             if end.value:
                 self._bind(order)
-            elif self._orders.get(order.pod.name) is order:
-                self.model.note(f"  {order.pod.name} is turned back")
-                del self.binding[order.pod.name]
+            else:
+                self._turn_back(order)
+        except _OutdatedError:
+            self._turn_back(order)
+        except CheckError:
+            raise
         except Exception as error:
             self._fail(order, error)
         else:
             self._waiting.append((order, hooks))
+
+    def _turn_back(self, order):
+        if self._orders.get(order.pod.name) is order:
+            self.model.note(f"  {order.pod.name} is turned back")
+            del self.binding[order.pod.name]
 
     def _bind(self, order):
         if not self.harness.scheduler.still_fits(order.pod):
@@ -219,16 +240,38 @@ class Run:
             self.harness.scheduler.eviction_failed(order.preemptor, survivors, "refused")
 
 
+class _OutdatedError(Exception):
+    pass
+
+
 class _Api:
     """The ClusterApi of preBind hooks, which are resumed by hand whenever time has passed."""
 
-    def __init__(self, model):
-        self._model = model
+    def __init__(self, model, is_current):
+        self._model, self._is_current = model, is_current
 
-    async def patch(self, kind, namespace, name, changes):
-        return self._model.patch_storage(name, changes)
+    @types.coroutine
+    def patch(self, kind, namespace, name, changes, subresource=""):
+        if kind.name != "ResourceClaim":
+            return self._model.patch_storage(name, changes)
+        yield from self._pass(0.01)
+        return self._model.patch_claim(name, changes)
 
     @types.coroutine
     def until(self, condition, seconds):
+        # The model's provisioner always answers, so only the waits for claims need an end.
+        end = self._model.now + seconds if seconds and seconds <= 30 else math.inf
+        if end < math.inf:
+            self._model.after(seconds, lambda: None)
         while not condition():
+            if not self._is_current():
+                raise _OutdatedError
+            if self._model.now >= end:
+                raise TimeoutError
+            yield
+
+    def _pass(self, seconds):
+        end = self._model.now + seconds
+        self._model.after(seconds, lambda: None)
+        while self._model.now < end:
             yield
