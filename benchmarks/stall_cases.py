@@ -2,6 +2,9 @@
 
 from functools import cache, partial
 
+from berth.model.groups import GROUP_LABEL, MIN_MEMBER
+from tests.support.device_clusters import gpu_pod, having
+from tests.support.devices import DRIVER, allocated, device, device_class, request, resource_slice
 from tests.support.engine import parsed
 from tests.support.gangs import gang
 from tests.support.manifests import node, pod
@@ -146,6 +149,42 @@ def large_gang(cluster, per_node):
     yield from starts(cluster, gang("g", 1000, priority=9, requests={GPU: 8}), 1000)
 
 
+def with_devices(cluster, per_node):
+    """Eight GPUs on each node, in pairs that share a PCIe root."""
+    names = crowd(cluster, per_node)
+    cluster.apply(device_class())
+    for name in names:
+        traits = ({"uuid": f"{name}-{n}", "root": n // 2, "model": "H100"} for n in range(8))
+        cluster.apply(resource_slice(name, [device(f"gpu-{n}", t) for n, t in enumerate(traits)]))
+    return names
+
+
+def new_device_requests(cluster, per_node):
+    with_devices(cluster, per_node)
+    paired = {"constraints": [{"matchAttribute": f"{DRIVER}/root"}]}
+    pairs = [gpu_pod("one", request("gpu", having("uuid", "n4000-3")))]
+    pairs += (
+        gpu_pod(f"two-{n}", request("gpu", having("model", "H100"), count=2), devices=paired)
+        for n in range(100)
+    )
+    yield
+    for claim, _ in pairs:
+        cluster.apply(claim)
+    cluster.apply(*(each for _, each in pairs))
+    yield from until(lambda: all(each["metadata"]["name"] in cluster.bound for _, each in pairs))
+
+
+def gang_for_devices(cluster, per_node):
+    for name in with_devices(cluster, per_node):
+        claim, holder = gpu_pod(f"holder-{name}", request(count=8), nodeName=name)
+        devices = (f"gpu-{n}" for n in range(8))
+        cluster.apply(allocated(claim, name, *devices, pods=[holder]), holder)
+    marks = {"labels": {GROUP_LABEL: "g"}, "annotations": {MIN_MEMBER: str(GANG_SIZE)}}
+    pairs = [gpu_pod(f"g-{n}", request(count=8), priority=9, **marks) for n in range(GANG_SIZE)]
+    cluster.apply(*(claim for claim, _ in pairs))
+    yield from starts(cluster, [each for _, each in pairs], GANG_SIZE)
+
+
 CASES = {
     "A gang of 100 preempts for a host port, on 200 nodes": partial(gang_for_port, count=200),
     "A gang of 100 preempts for a host port": partial(gang_for_port, count=5000),
@@ -158,4 +197,6 @@ CASES = {
     "An unrelated label changes, while 1,000 pods and 50 gangs wait": unrelated_label,
     "A gang of 20 preempts for a spread rule; then another gets room": gang_beside_long_plan,
     "A gang of 1,000 preempts for GPUs": large_gang,
+    "A selector on uuid, and a constraint, meet 40,000 devices": new_device_requests,
+    "A gang of 100 preempts for devices": gang_for_devices,
 }

@@ -28,6 +28,7 @@ from berth.framework.groups import Group
 from berth.framework.held_room import blame_holds
 from berth.framework.verdicts import UNSCHEDULABLE, NoRemedy, Preemption
 from berth.model.groups import GroupSpec
+from berth.model.node import HOSTNAME_LABEL
 from berth.model.pod import Pod
 from berth.model.quantity import Amounts
 from berth.model.topology import PodSelector
@@ -335,8 +336,11 @@ class GangPlanner:
             yield from (random.sample(largest_first, len(largest_first)) for _ in range(_SHUFFLES))
 
     def _affinity_domains(self) -> Iterator[Nodes]:
-        """Required affinity ties members to the first one's domain, which may be too small."""
+        """Affinity or a shared claim ties members to the first one's domain, which may be small."""
         keys = {term.topology_key for pod, _ in self._members for term in pod.affinity.required}
+        claims = [claim.name for pod, _ in self._members for claim in pod.resource_claims]
+        if len(set(claims)) < len(claims):
+            keys.add(HOSTNAME_LABEL)
         for key in sorted(keys):
             capacity = DomainCapacity(self._cluster, self._members, key)
             yield from map(capacity.nodes_in, capacity.tightest(self._needed)[:_DOMAINS_TRIED])

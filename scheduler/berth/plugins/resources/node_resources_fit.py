@@ -3,7 +3,7 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from berth import Arguments, Change, Ints, Nodes, Obstacle, Plugin, Pod, Rejection, Wakes
-from berth.model.quantity import MAX_AMOUNT, Amounts
+from berth.model.quantity import DEVICES_SUFFIX, MAX_AMOUNT, Amounts
 from berth.model.requests import is_extended, shortage_of
 from berth.plugins.resources.scoring import usages
 from berth.plugins.resources.shortage import Shortage
@@ -36,7 +36,11 @@ class NodeResourcesFit(Plugin):
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Rejection]:
         for resource, amount in self.resource_needs(pod).items():
             free = nodes.available(resource, pod.priority)
-            if np.count_nonzero(short := free < amount):
+            short = free < amount
+            if resource.endswith(DEVICES_SUFFIX):
+                # DynamicResources knows better which devices are free, but not which are held.
+                short &= nodes.free(resource) >= amount
+            if np.count_nonzero(short):
                 too_small = resource != "pods" and nodes.allocatable(resource) < amount
                 yield Rejection(shortage_of(resource), short, too_small, evidence=resource)
 

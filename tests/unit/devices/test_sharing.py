@@ -1,0 +1,135 @@
+"""Preemption, gangs and queues, with devices."""
+
+import pytest
+
+from berth.model import volcano
+from berth.model.groups import GROUP_LABEL, MIN_MEMBER
+from tests.support.device_clusters import GPUS, DeviceHarness, gpu_node, gpu_pod, having, shareable
+from tests.support.devices import (
+    allocated,
+    alternative,
+    claim,
+    claiming,
+    device,
+    device_class,
+    first_available,
+    request,
+)
+from tests.support.engine import identified
+from tests.support.manifests import created, pod
+from tests.support.queues import queue
+from tests.support.quotas import quota
+
+HALF = request(capacity={"memory": "40Gi"})
+MODELS = [device("t4", {"model": "T4"}), device("h100", {"model": "H100"})]
+
+
+def running(name, on, *devices, asked=None, **fields):
+    own, owner = gpu_pod(name, asked or request(count=len(devices)), nodeName=on, **fields)
+    share = {"shareID": name, "consumedCapacity": {"memory": "40Gi"}} if asked is HALF else {}
+    return allocated(own, on, *devices, pods=[owner], **share), owner
+
+
+def members(size, *requests):
+    marks = {"labels": {GROUP_LABEL: "g"}, "annotations": {MIN_MEMBER: str(size)}}
+    return [each for n in range(size) for each in gpu_pod(f"g-{n}", *requests, **marks)]
+
+
+def test_an_urgent_pod_evicts_the_holder_of_the_device_that_it_selects():
+    victim = running("on-h100", "n", "h100", priority=5)
+    urgent = gpu_pod("urgent", request("gpu", having("model", "H100")), priority=10)
+    harness = DeviceHarness(*gpu_node("n", MODELS), *running("on-t4", "n", "t4"), *victim, *urgent)
+    assert (harness.binds(), harness.evicted()) == ({}, ["on-h100"])
+    harness.apply(*gpu_pod("sneak", priority=5, preemptionPolicy="Never"))
+    assert harness.delete(victim[1]).binds() == {"urgent": "n"}
+    assert harness.chosen("urgent") == ["gpu:n/h100"]
+
+
+def test_only_as_many_shares_are_evicted_as_are_needed():
+    holders = [*running("a", "n", "d", asked=HALF), *running("b", "n", "d", asked=HALF, priority=1)]
+    harness = DeviceHarness(*gpu_node("n", [shareable("d")]), *holders)
+    harness.apply(*gpu_pod("urgent", HALF, priority=10)).run()
+    assert harness.evicted() == ["a"]
+
+
+@pytest.mark.parametrize(("priority", "evicted"), [(0, ["a", "b"]), (10, [])])
+def test_a_shared_claim_is_freed_only_with_all_its_pods(priority, evicted):
+    users = [
+        identified(claiming(name, "c", nodeName="n", priority=each))
+        for name, each in (("a", 0), ("b", priority))
+    ]
+    shared = allocated(claim("c"), "n", "gpu-0", pods=users)
+    harness = DeviceHarness(*gpu_node("n"), shared, *users, *gpu_pod("urgent", priority=10))
+    harness.run()
+    assert sorted(harness.evicted()) == evicted
+
+
+def test_nobody_is_evicted_for_a_claim_that_would_keep_its_devices():
+    own, owner = running("victim", "n", "gpu-0")
+    own["metadata"]["finalizers"] = []
+    harness = DeviceHarness(*gpu_node("n"), own, owner, *gpu_pod("urgent", priority=10))
+    assert (harness.binds(), harness.evicted()) == ({}, [])
+
+
+def test_a_guaranteed_pod_reclaims_a_lent_device():
+    quotas = [quota("a", {GPUS: 1}), quota("b", {GPUS: 0})]
+    harness = DeviceHarness(*gpu_node("n"), *quotas, *running("b1", "n", "gpu-0", namespace="b"))
+    harness.apply(*gpu_pod("a1", namespace="a")).run()
+    assert harness.evicted() == ["b1"]
+
+
+@pytest.mark.parametrize(("devices", "asked"), [(2, request()), ([shareable("d")], HALF)])
+def test_a_gang_is_all_or_nothing(devices, asked):
+    harness = DeviceHarness(*gpu_node("a", devices), *members(3, asked))
+    assert harness.binds() == {}
+    assert [harness.chosen(f"g-{n}") for n in range(3)] == [[]] * 3
+    assert len(harness.apply(*gpu_node("b", devices)).binds()) == 3
+
+
+def test_a_gang_that_shares_a_claim_goes_where_all_of_it_fits():
+    marks = {"labels": {GROUP_LABEL: "g"}, "annotations": {MIN_MEMBER: "3"}, "cpu": 2}
+    nodes = [*gpu_node("small", cpu=5), *gpu_node("large", cpu=16)]
+    gang = (claiming(f"g-{n}", "c", **marks) for n in range(3))
+    harness = DeviceHarness(*nodes, pod("busy", cpu=10, nodeName="large"), claim("c"), *gang)
+    assert list(harness.binds().values()) == ["large"] * 3
+
+
+def test_a_queue_counts_a_share_as_a_share():
+    marks = {"annotations": {volcano.QUEUE_NAME: "q"}}
+    pods = (each for n in range(4) for each in gpu_pod(f"p{n}", HALF, **marks))
+    devices, limit = [shareable(name) for name in "abcd"], queue("q", capability={GPUS: "1.5"})
+    harness = DeviceHarness(*gpu_node("n", devices), limit, *pods)
+    assert list(harness.binds()) == ["p0", "p1", "p2"]
+
+
+def counted(harness):
+    return {p.name: p.requests.get(GPUS, 0) for p in harness.cluster.pods.values()}
+
+
+def test_a_shared_claim_counts_once_under_its_oldest_pod():
+    users = [identified(claiming(name, "c", nodeName="n")) for name in ("young", "old")]
+    users = [*created(20, users[0]), *created(10, users[1])]
+    harness = DeviceHarness(*gpu_node("n"), allocated(claim("c"), "n", "gpu-0", pods=users), *users)
+    harness.run()
+    assert counted(harness) == {"young": 0, "old": 1000}
+    harness.delete(users[1]).run()
+    assert counted(harness) == {"young": 1000}
+
+
+def test_a_claim_counts_as_the_most_it_could_get_until_it_is_allocated():
+    wish = first_available("gpu", alternative("three", count=3), alternative("one"))
+    own, owner = gpu_pod("p", wish)
+    harness = DeviceHarness(*gpu_node("n", 2), own, owner)
+    assert (harness.binds(), counted(harness)) == ({"p": "n"}, {"p": 3000})
+    harness.apply(allocated(own, "n", "gpu-0", pods=[owner], request="gpu/one")).run()
+    assert counted(harness) == {"p": 1000}
+
+
+def test_two_classes_of_the_same_devices_do_not_double_them():
+    pods = [*gpu_pod("p"), *gpu_pod("q", request(of="other"))]
+    assert DeviceHarness(device_class("other"), *gpu_node("n"), *pods).binds() == {"p": "n"}
+
+
+def test_a_device_that_is_withdrawn_under_its_pod_leaves_the_others_usable():
+    harness = DeviceHarness(*gpu_node("n", 1), *running("orphan", "n", "gone"), *gpu_pod("p"))
+    assert harness.binds() == {"p": "n"}
