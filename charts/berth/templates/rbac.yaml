@@ -44,6 +44,9 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceslices]
+    verbs: [list, watch]
   - apiGroups: [scheduling.x-k8s.io]
     resources: [elasticquotas, podgroups]
     verbs: [list, watch]
@@ -74,6 +77,18 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [patch]
+  # Allocate devices. A pod that asks for them as an extended resource gets a claim from Berth.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [create, patch, delete]
+  # From 1.36, the API server asks for the second too when an allocation is written.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/status, resourceclaims/binding]
+    verbs: [patch, update]
+  # Such a claim blocks its pod's deletion, which some clusters allow only with this right.
+  - apiGroups: [""]
+    resources: [pods/finalizers]
+    verbs: [update]
   # Report on gangs and quotas.
   - apiGroups: [scheduling.x-k8s.io]
     resources: [elasticquotas/status, podgroups/status]

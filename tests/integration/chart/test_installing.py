@@ -271,7 +271,8 @@ def test_roles_that_predate_queues_keep_berth_scheduling(
 ):
     cluster_helm("install", "berth", CHART, "--set=volcanoCRDs=true")
     role = only(installed(cluster_helm), "ClusterRole", "scheduler")
-    name, added = role["metadata"]["name"], {"scheduling.volcano.sh", "scheduling.k8s.io", "batch"}
+    name = role["metadata"]["name"]
+    added = {"scheduling.volcano.sh", "scheduling.k8s.io", "batch", "resource.k8s.io"}
     older = [rule for rule in role["rules"] if added.isdisjoint(rule["apiGroups"])]
     api.patch("ClusterRole", name, {"rules": older})
     api.create_all([node("a"), pod("plain"), queue("team"), queued("teamed", "team")])
