@@ -12,6 +12,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsed
 from rich.progress import Progress as ProgressBar
 
 from berth.cli.text import aligned, console, plain
+from berth.model.quantity import DEVICES_SUFFIX, is_in_thousandths
 from berth.model.wording import counted, is_bytes
 from berth.planning.explain.choice import Choice
 from berth.planning.simulation.outcome import Progress, Simulation, Utilisation
@@ -121,7 +122,7 @@ def _pending(outcome: Simulation, workloads: Mapping[str, str]) -> list[str]:
 def _totals(outcome: Simulation) -> list[str]:
     return aligned(
         [
-            [name, _bar(usage), f"{_amount(name, usage[0])} of {_amount(name, usage[1])}"]
+            [_title(name), _bar(usage), f"{_amount(name, usage[0])} of {_amount(name, usage[1])}"]
             for name, usage in outcome.utilisation().items()
         ]
     )
@@ -132,17 +133,17 @@ def _nodes(outcome: Simulation) -> list[str]:
     if not nodes:
         return []
     extended = [
-        name for name in outcome.utilisation() if "/" in name and nodes.requested(name).any()
+        name for name in outcome.utilisation() if "/" in name and outcome.requested(name).any()
     ]
     columns = {
-        name: (nodes.requested(name), nodes.allocatable(name))
+        name: (outcome.requested(name), nodes.allocatable(name))
         for name in ("cpu", "memory", *extended[:1])
     }
     shown = list(range(len(nodes)))
     if len(nodes) > _MOST_ROWS:
         shares = [asked / np.maximum(offered, 1) for asked, offered in columns.values()]
         shown = np.argsort(-np.max(shares, axis=0), kind="stable")[: _MOST_ROWS // 2].tolist()
-    rows = [["", *columns, "pods"]]
+    rows = [["", *map(_title, columns), "pods"]]
     for at in shown:
         usages = (
             Utilisation(int(asked[at]), int(offered[at])) for asked, offered in columns.values()
@@ -165,10 +166,15 @@ def _comparison(answers: Mapping[str, Answer]) -> list[str]:
         }
         columns.append(
             {name: f"{figure:,}" for name, figure in figures.items() if figure is not None}
-            | {name: _share(usage) for name, usage in outcome.utilisation().items()}
+            | {_title(r): _share(usage) for r, usage in outcome.utilisation().items()}
         )
     rows = ([name, *(column.get(name, "-") for column in columns)] for name in columns[0])
     return aligned([["", *answers], *rows])
+
+
+def _title(resource: str) -> str:
+    name = resource.removesuffix(DEVICES_SUFFIX)
+    return resource if name == resource else f"{name} devices"
 
 
 def _bar(usage: Utilisation, width: int = _BAR_WIDTH) -> str:
@@ -183,7 +189,7 @@ def _share(usage: Utilisation) -> str:
 
 
 def _amount(resource: str, amount: int) -> str:
-    if resource == "cpu":
+    if is_in_thousandths(resource):
         return f"{amount / 1000:,.2f}".rstrip("0").rstrip(".")
     if is_bytes(resource):
         return f"{amount / 2**30:,.2f}".rstrip("0").rstrip(".") + "Gi"

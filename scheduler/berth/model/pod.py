@@ -178,6 +178,11 @@ def _parsed(container: Container) -> PodContainer:
     return PodContainer(container.name, container.image, requests)
 
 
+def unmetered_column(resource: str) -> str:
+    """Where nodes sum the extra requests that their free amount says nothing about."""
+    return f"{resource} unmetered"
+
+
 def with_extra(pod: Pod, extra: ExtraRequests | None) -> Pod:
     """The pod with these in place of the extra requests that it has."""
     if extra == pod.extra:
@@ -189,7 +194,7 @@ def with_extra(pod: Pod, extra: ExtraRequests | None) -> Pod:
         requests.update(extra.amounts)
         # A column that no node offers, so that footprints still tell pods of two sizes apart.
         footprint += tuple(
-            (f"{r} unmetered" if r in extra.unmetered else r, n) for r, n in extra.amounts
+            (unmetered_column(r) if r in extra.unmetered else r, n) for r, n in extra.amounts
         )
     return msgspec.structs.replace(pod, requests=requests, footprint=footprint, extra=extra)
 

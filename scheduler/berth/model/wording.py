@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from difflib import get_close_matches
 from itertools import islice
 
-from berth.model.quantity import format_amount
+from berth.model.quantity import format_amount, is_in_thousandths
 from berth.model.selectors import Requirement, Selector
 from berth.model.taints import Taint
 
@@ -22,7 +22,7 @@ def is_bytes(resource: str) -> bool:
 
 def figure(resource: str, amount: int, *, lacking: bool = False) -> str:
     """An awkward number of bytes is rounded so that too little never looks like enough."""
-    if resource == "cpu":
+    if is_in_thousandths(resource):
         return f"{amount / 1000:.3f}".rstrip("0").removesuffix(".")
     exact = format_amount(resource, amount)
     if is_bytes(resource) and len(exact) > len("1000Mi"):
@@ -31,6 +31,10 @@ def figure(resource: str, amount: int, *, lacking: bool = False) -> str:
                 hundredths = -(-amount * 100 // size) if lacking else amount * 100 // size
                 return f"{hundredths / 100:g}{suffix}"
     return exact
+
+
+def in_units(resource: str, amount: float) -> float:
+    return amount / 1000 if is_in_thousandths(resource) else amount
 
 
 def resource_name(resource: str) -> str:

@@ -79,6 +79,13 @@ class OfflineScheduler(Scheduler):
             self.handlers.upsert(PODS, pod)
         for kind, raw, problem in snapshot.undecodable:
             self.handlers.unreadable(kind, raw, problem)
+        self.finish_recounts()
+
+    def finish_recounts(self) -> None:
+        """Settle who pays for shared claims, since a view may never call `step`."""
+        while self.recounts:
+            self.read_clock()
+            self.recounts.catch_up()
 
     def read_clock(self) -> float:
         return self.now

@@ -44,6 +44,7 @@ FIRM = {
     "static": (web(kind="Node"), None),
     "mirror": (web(annotations={"kubernetes.io/config.mirror": "hash"}), None),
     "gang": (web(labels={GROUP_LABEL: "g"}), "gang"),
+    "devices": (web(resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]), None),
     "do-not-disrupt": (web(annotations={"karpenter.sh/do-not-disrupt": "true"}), "karpenter"),
     "not safe to evict": (
         web(annotations={"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}),

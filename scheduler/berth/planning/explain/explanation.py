@@ -1,6 +1,7 @@
 """Puts the question to the engine and gathers the answer."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ def explain(
     engine: OfflineScheduler, subject: Subject, unreadable: Sequence[Kind[Any]] = ()
 ) -> Explanation:
     """It restores the holds, and plugins that cannot be evaluated stay switched off."""
+    subject = replace(subject, complete=engine.recounts.complete)
     pod = subject.pod
     if pod.unreadable:
         raise InputError(f"Cannot read pod {pod.key}: {pod.unreadable}.")

@@ -1,6 +1,6 @@
 """The pod that is asked about, both as a manifest and as the engine reads it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -8,7 +8,7 @@ import msgspec
 from berth.framework.explaining import Fix, Spec
 from berth.model.meta import InputError
 from berth.model.pod import Pod
-from berth.model.pod_object import PodObject, PodSpec
+from berth.model.pod_object import PodObject, PodSpec, PodStatus
 from berth.model.pod_parsing import parse_pod
 from berth.model.wording import listed
 from berth.planning.explain.answer import Action
@@ -34,18 +34,21 @@ class Subject:
     """With the fields that `wire` leaves out, such as limits."""
     origin: Origin | None = None
     """None for a pod of the cluster."""
+    complete: Callable[[Pod], Pod] = lambda pod: pod
+    """Adds what it asks for through other objects, which only an engine knows."""
 
     @property
     def pod(self) -> Pod:
-        return parse_pod(self.wire)
+        return self.complete(parse_pod(self.wire))
 
     @property
     def unplaced(self) -> Pod:
-        """The pod as the scheduler meets it: a bound one without its node and its status."""
+        """The pod as the scheduler meets it: a bound one without its node and its progress."""
         if self.origin or not self.wire.spec.node_name:
             return self.pod
         spec = msgspec.structs.replace(self.wire.spec, node_name="")
-        return parse_pod(PodObject(self.wire.metadata, spec))
+        status = PodStatus(resource_claim_statuses=self.wire.status.resource_claim_statuses)
+        return self.complete(parse_pod(PodObject(self.wire.metadata, spec, status)))
 
     def edited(self, changes: Sequence[Fix]) -> "Subject":
         try:

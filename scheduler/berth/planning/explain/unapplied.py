@@ -175,6 +175,7 @@ def _most_telling(pod: PodObject) -> tuple[int, ...]:
     """A new pod that needs a node. Of an operator's, the largest: a launcher fits anywhere."""
     asked = pod_requests(pod.spec).real if isinstance(pod, OperatedPod) else {}
     devices = sum(amount for resource, amount in asked.items() if "/" in resource)
+    devices += len(pod.spec.resource_claims) if isinstance(pod, OperatedPod) else 0
     size = devices, asked.get("cpu", 0), asked.get("memory", 0)
     return not _is_new(pod), bool(pod.spec.node_name), *(-each for each in size)
 

@@ -6,7 +6,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from berth.model.documents import Document
-from berth.model.kinds import NAMESPACES, NODES, PODS, PRIORITY_CLASSES, REPLICATION_CONTROLLERS
+from berth.model.kinds import (
+    NAMESPACES,
+    NODES,
+    PODS,
+    PRIORITY_CLASSES,
+    REPLICATION_CONTROLLERS,
+    RESOURCE_CLAIM_TEMPLATES,
+)
 from berth.model.meta import ApiObject, Kind, ObjectMeta
 from berth.planning.manifests.admission import Admission
 from berth.planning.manifests.claims import add_ephemeral_claims, bind_new_claims
@@ -17,6 +24,7 @@ from berth.planning.manifests.operators.making import Operators
 from berth.planning.manifests.operators.recipe import Recipe
 from berth.planning.manifests.pods import check_room
 from berth.planning.manifests.reading import blaming, manifests_in, within
+from berth.planning.manifests.resource_claims import settle_resource_claims
 from berth.planning.manifests.schema import (
     DAEMON_SETS,
     DEPLOYMENTS,
@@ -38,6 +46,7 @@ MANIFEST_KINDS: tuple[Kind[Any], ...] = (
     PRIORITY_CLASSES,
     RUNTIME_CLASSES,
     LIMIT_RANGES,
+    RESOURCE_CLAIM_TEMPLATES,
     DEPLOYMENTS,
     DAEMON_SETS,
     WHOLE_JOBS,
@@ -87,6 +96,7 @@ def apply_manifests(
                 with blaming(store.places[key]):
                     operators.settle(key[0], meta, recipe)
     bind_new_claims(draft)
+    settle_resource_claims(draft)
     _default_selectors(draft)
     _label_namespaces(draft)
     return draft.snapshot()

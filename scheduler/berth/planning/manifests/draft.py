@@ -40,6 +40,10 @@ class Draft:
     def remove(self, kind: Kind[T], item: T) -> None:
         del self._objects[kind][item.metadata.namespace, item.metadata.name]
 
+    def has_held(self, uid: str) -> bool:
+        """Whether the object is here, or was."""
+        return uid in self._uids
+
     def unused_uid(self, wanted: str = "") -> str:
         uid = wanted
         while not uid or uid in self._uids:

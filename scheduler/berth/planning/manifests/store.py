@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from berth.model.kinds import CLAIMS, NODES, PODS, QUEUES, VOLCANO_GROUPS
 from berth.model.meta import ApiObject, Kind, ObjectMeta, Wire
 from berth.model.volcano import QueueSpec, VolcanoGroupSpec
+from berth.planning.manifests.device_manifests import DEVICE_KINDS, decode_device_object
 from berth.planning.manifests.draft import Draft
 from berth.planning.manifests.operators.fields import read_strictly
 from berth.planning.manifests.operators.kinds import RECIPES, operator_kind
@@ -61,7 +62,7 @@ class Store:
             self._pass_over(manifest)
         identity = None
         for kind in kinds:
-            item = _decoded(kind, manifest.content)
+            item = _decoded(kind, manifest)
             identity = identity or self._identity(kind, item.metadata, manifest)
             key = (kind, identity.namespace, identity.name)
             item = replace(item, metadata=identity)
@@ -141,7 +142,10 @@ def _makes_pods(manifest: Manifest) -> bool:
     return False
 
 
-def _decoded(kind: Kind[Any], content: dict[str, Any]) -> ApiObject:
+def _decoded(kind: Kind[Any], manifest: Manifest) -> ApiObject:
+    content = manifest.content
+    if kind in DEVICE_KINDS:
+        return decode_device_object(kind, content, manifest.api_version)
     if kind in RECIPES:
         operated: ApiObject = read_strictly(content, kind.wire_type)
         return operated

@@ -117,6 +117,25 @@ def check_pod_spec(spec: WrittenSpec, content: Mapping[str, Any] | None = None) 
     if spec.preemption_policy:
         check_one_of("preemptionPolicy", spec.preemption_policy, ("PreemptLowerPriority", "Never"))
     _rules(spec)
+    _claim_entries(spec)
+
+
+def _claim_entries(spec: WrittenSpec) -> None:
+    names: list[str] = []
+    for number, entry in enumerate(spec.resource_claims):
+        field = f"resourceClaims[{number}]"
+        if bool(entry.resource_claim_name) == bool(entry.resource_claim_template_name):
+            raise ManifestError(
+                field, "needs either resourceClaimName or resourceClaimTemplateName"
+            )
+        if not entry.name or entry.name in names:
+            raise ManifestError(f"{field}.name", "is used twice" if entry.name else "missing")
+        names.append(entry.name)
+    for container in spec.containers + spec.init_containers:
+        for claim in container.resources.claims:
+            if claim.name not in names:
+                problem = f"no entry is named {claim.name!r}, which container {container.name} uses"
+                raise ManifestError("resourceClaims", problem)
 
 
 def check_resources(resources: WrittenResources) -> None:

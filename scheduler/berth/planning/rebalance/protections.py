@@ -34,6 +34,10 @@ class Protections:
         pinned = why_pinned(self._engine.groups, pod, critical=Inclusion.CRITICAL in include)
         objections = {
             "it cannot be read": bool(pod.unreadable),
+            # A claim is freed only once its pod is gone, and a shared one not even then.
+            "it uses ResourceClaims, whose devices its replacement might not get": bool(
+                pod.resource_claims
+            ),
             "it is a Job's pod": pod.owner.kind == "Job" and Inclusion.JOBS not in include,
             "it has local storage": any(volume.is_local for volume in pod.volumes)
             and Inclusion.LOCAL_STORAGE not in include,

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from berth.cache.arrays import Ints
 from berth.cache.cluster import ClusterCache
 from berth.engine.instructions import Bind, Evict, Instruction, Report
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.framework.settings import Settings
 from berth.model.kinds import NODES, PODS
-from berth.model.pod import Pod
+from berth.model.pod import Pod, unmetered_column
 from berth.model.pod_object import PodObject
 from berth.model.selectors import Selector
 from berth.planning.snapshot import OfflineScheduler, Snapshot
@@ -50,10 +51,14 @@ class Simulation:
         # Summed as Python integers: virtual nodes advertise enough to overflow an int64.
         return {
             each: Utilisation(
-                sum(nodes.requested(each).tolist()), sum(nodes.allocatable(each).tolist())
+                sum(self.requested(each).tolist()), sum(nodes.allocatable(each).tolist())
             )
             for each in dict.fromkeys(usual + sorted(offered))
         }
+
+    def requested(self, resource: str) -> Ints:
+        nodes = self.cluster.nodes
+        return nodes.requested(resource) + nodes.requested(unmetered_column(resource))
 
     def nodes_in_use(self) -> int:
         """The nodes with a pod that is not there for the node's own sake."""

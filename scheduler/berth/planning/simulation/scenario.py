@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from berth.framework.settings import Settings
-from berth.model.kinds import NODES, PODS
+from berth.model.kinds import NODES, PODS, RESOURCE_CLAIMS, RESOURCE_SLICES
 from berth.model.meta import InputError
 from berth.model.node import HOSTNAME_LABEL
+from berth.model.pod_object import PodObject
+from berth.model.pod_parsing import parse_pod
 from berth.model.selectors import Selector
 from berth.planning.manifests.draft import Draft
 from berth.planning.manifests.pods import active, workload_of
@@ -98,6 +100,7 @@ def doubts(snapshot: Snapshot) -> Iterator[str]:
     unreadable = dict.fromkeys(kind.title for kind in snapshot.unreadable_kinds)
     if unreadable:
         yield f"You may not list these, so they count as absent: {', '.join(unreadable)}."
+    claims = {each.key for each in snapshot.of(RESOURCE_CLAIMS)}
     lists = {
         "Nodes with no `pods` in status.allocatable take no pods": [
             name for name, node in nodes.items() if "pods" not in node.status.allocatable
@@ -110,8 +113,23 @@ def doubts(snapshot: Snapshot) -> Iterator[str]:
             for pod in active(snapshot.of(PODS))
             if pod.spec.node_name and pod.spec.node_name not in nodes
         ],
+        "Pods that are on a node take no devices for claims that are not there": [
+            f"{pod.metadata.namespace}/{pod.metadata.name}"
+            for pod in active(snapshot.of(PODS))
+            if pod.spec.node_name and pod.spec.resource_claims and _lacks_claim(pod, claims)
+        ],
+        "Some ResourceSlices are for nodes that are not there": [
+            name
+            for each in snapshot.of(RESOURCE_SLICES)
+            if (name := each.spec.node_name) and name not in nodes
+        ],
     }
     for problem, names in lists.items():
         if names := list(dict.fromkeys(names)):
             more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
             yield f"{problem}: {', '.join(names[:3])}{more}."
+
+
+def _lacks_claim(pod: PodObject, known: set[str]) -> bool:
+    claims = parse_pod(pod).resource_claims
+    return any(f"{pod.metadata.namespace}/{each.name}" not in known for each in claims)

@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import replace
 
 from berth.config.strict import unknown
-from berth.model.kinds import CSI_NODES, NODES, PODS
+from berth.model.devices import ResourceSlice
+from berth.model.kinds import CSI_NODES, NODES, PODS, RESOURCE_SLICES
 from berth.model.meta import InputError
 from berth.model.node import HOSTNAME_LABEL, NodeObject, NodeSpec
 from berth.model.pod_object import PodObject, PodStatus
@@ -18,6 +19,7 @@ from berth.planning.manifests.daemons import DaemonController, pinned_to, target
 from berth.planning.manifests.draft import Draft
 from berth.planning.manifests.pods import active, check_room
 from berth.planning.manifests.reading import blaming
+from berth.planning.manifests.resource_claims import settle_resource_claims
 from berth.planning.manifests.schema import DAEMON_SETS
 from berth.planning.snapshot import Snapshot
 
@@ -55,7 +57,10 @@ def select_nodes(snapshot: Snapshot, choices: Sequence[str], option: str) -> set
 
 def vacate(snapshot: Snapshot, drained: Collection[str], removed: Collection[str]) -> Snapshot:
     """Make the nodes' pods pending again, under the same names. Their own pods stay or go."""
-    draft, unowned = Draft(snapshot), 0
+    draft, unowned, displaced = Draft(snapshot), 0, set()
+    for devices in snapshot.of(RESOURCE_SLICES):
+        if devices.spec.node_name in removed:
+            draft.remove(RESOURCE_SLICES, devices)
     for node in snapshot.of(NODES):
         if node.metadata.name in removed:
             draft.remove(NODES, node)
@@ -70,12 +75,15 @@ def vacate(snapshot: Snapshot, drained: Collection[str], removed: Collection[str
             if name in removed:
                 draft.remove(PODS, pod)
         elif pod.spec.node_name and active([pod]):
-            draft.put(PODS, replace(pod, spec=replace(pod.spec, node_name=""), status=PodStatus()))
+            status = PodStatus(resource_claim_statuses=pod.status.resource_claim_statuses)
+            draft.put(PODS, replace(pod, spec=replace(pod.spec, node_name=""), status=status))
+            displaced.add(pod.metadata.uid)
             add_ephemeral_claims(draft, pod)
             unowned += pod.metadata.controller is None
         elif pod.spec.node_name and pod.metadata.deletion_timestamp:
             draft.remove(PODS, pod)
     bind_new_claims(draft)
+    settle_resource_claims(draft, displaced)
     if unowned:
         draft.notes.append(
             f"Displaced pods with no controller: {unowned}. They are placed again here, "
@@ -99,6 +107,7 @@ class NodeCopier:
             and (parsed.namespace, parsed.owner and parsed.owner.name) not in known
         ]
         """Its static pods, and the pods of DaemonSets that the snapshot lacks."""
+        self._slices = [s for s in original.of(RESOURCE_SLICES) if s.spec.node_name == name]
 
     def add(self, snapshot: Snapshot, copies: int) -> Snapshot:
         draft = Draft(snapshot)
@@ -110,6 +119,7 @@ class NodeCopier:
             with blaming(f"DaemonSet {daemons.metadata.namespace}/{daemons.metadata.name}"):
                 controller.fill(daemons, ())
         bind_new_claims(draft)
+        settle_resource_claims(draft)
         return draft.snapshot()
 
     def _add_node(self, draft: Draft) -> NodeObject:
@@ -128,6 +138,8 @@ class NodeCopier:
         draft.put(NODES, node)
         if volume_limits := draft.get(CSI_NODES, self.name):
             draft.put(CSI_NODES, replace(volume_limits, metadata=draft.new_metadata(name)))
+        for devices in self._slices:
+            draft.put(RESOURCE_SLICES, _copied_to(name, devices, draft))
         for pod in self._residents:
             old = pod.metadata
             meta = draft.new_metadata(
@@ -135,3 +147,16 @@ class NodeCopier:
             )
             draft.put(PODS, PodObject(meta, replace(pinned_to(name, pod.spec), node_name=name)))
         return node
+
+
+def _copied_to(node_name: str, model: ResourceSlice, draft: Draft) -> ResourceSlice:
+    """A taint tells of one device's state, and a new device would not have it."""
+    spec = model.spec
+    pool = replace(
+        spec.pool, name=f"{node_name}/{spec.pool.name}".removesuffix(f"/{spec.node_name}")
+    )
+    devices = tuple(replace(each, taints=()) if each.taints else each for each in spec.devices)
+    return ResourceSlice(
+        draft.new_metadata(f"{node_name}-{model.metadata.name}"),
+        replace(spec, node_name=node_name, pool=pool, devices=devices),
+    )
