@@ -1,7 +1,7 @@
 """The waiting jobs and the queues, for people and for scripts."""
 
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from rich.cells import set_cell_size
@@ -12,7 +12,7 @@ from berth.cli.tables import WIDTH, shortened, wrapped
 from berth.cli.text import aligned, plain, width_of
 from berth.model.gpus import is_named_gpu
 from berth.model.volcano import DEFAULT_QUEUE, ROOT_QUEUE
-from berth.model.wording import counted, duration_text, rfc3339
+from berth.model.wording import counted, duration_text, in_units, rfc3339
 from berth.planning.forecast.overview import JobOverview
 from berth.planning.forecast.starts import Start
 
@@ -61,21 +61,21 @@ def as_json(view: QueueView) -> dict[str, Any]:
 
 def lines(view: QueueView) -> list[str]:
     shown = view.jobs[:_MOST_JOBS]
-    jobs = [*_jobs(shown, view.now), *_more(len(view.jobs) - len(shown))] if shown else []
+    jobs = [*_jobs(shown, view), *_more(len(view.jobs) - len(shown))] if shown else []
     sections = (
         jobs or wrapped([f"No job is waiting{view.scope}."]),
         wrapped(_gaps(shown)),
-        _queues(view.queues),
+        _queues(view.queues, view.gpu_classes),
         wrapped(view.notes),
     )
     return [line for each in sections if each for line in ("", *each)][1:]
 
 
-def _jobs(jobs: list[JobOverview], now: float) -> Iterator[str]:
+def _jobs(jobs: list[JobOverview], view: QueueView) -> Iterator[str]:
     """A job's reason is under its row, unless it is that of the row above."""
-    rows = [["#", "JOB", "QUEUE", "SIZE", "WAITED", "LIKELY", "LATEST"]]
+    now, rows = view.now, [["#", "JOB", "QUEUE", "SIZE", "WAITED", "LIKELY", "LATEST"]]
     for job in jobs:
-        figures = (_size(job), duration_text(now - job.created))
+        figures = (_size(job, view.gpu_classes), duration_text(now - job.created))
         queue, starts = shortened(_queue_of(job), _QUEUE_WIDTH), (_in(s, now) for s in job.forecast)
         rows.append([str(job.position), job.name, queue, *figures, *starts])
     others = sum(
@@ -113,11 +113,12 @@ def _gaps(jobs: list[JobOverview]) -> Iterator[str]:
         yield f"No {which}start for {whose}: {why}."
 
 
-def _queues(queues: list[QueueRow]) -> list[str]:
+def _queues(queues: list[QueueRow], classes: Collection[str]) -> list[str]:
     if not queues:
         return []
     offered = queues[0].share
-    resource = max(filter(is_named_gpu, offered), key=offered.__getitem__, default="cpu")
+    gpus = (each for each in offered if is_named_gpu(each) or each in classes)
+    resource = max(gpus, key=lambda each: in_units(each, offered[each]), default="cpu")
     unit = "CPUS" if resource == "cpu" else "GPUS"
     rows = [["QUEUE", unit, "SHARE", "", "PAST", "LIMIT", "USED BY"]]
     for row in queues[:_MOST_QUEUES]:
@@ -145,24 +146,26 @@ def _bar(used: float, share: float) -> str:
     return f"[{'#' * filled:.<{_BAR_WIDTH}}]{'+' if used > share + 0.5 else ''}"
 
 
-def _size(job: JobOverview) -> str:
+def _size(job: JobOverview, classes: Collection[str]) -> str:
     """A launcher or a driver is unlike the workers, and then only the total is true."""
-    if total := _gpus(job.requests):
-        each, scale, unit = _gpus(job.largest), 1, "GPU"
+    if total := _gpus(job.requests, classes):
+        each, unit = _gpus(job.largest, classes), "GPU"
     elif total := job.requests.get("cpu", 0):
-        each, scale, unit = job.largest["cpu"], 1000, "CPU"
+        each, unit = job.largest["cpu"], "CPU"
     else:
         return counted(job.pods, "pod")
     is_even = job.pods > 1 and each * job.pods == total
-    return f"{job.pods}x{each / scale:g} {unit}" if is_even else f"{total / scale:g} {unit}"
+    return f"{job.pods}x{each / 1000:g} {unit}" if is_even else f"{total / 1000:g} {unit}"
 
 
-def _gpus(requests: Mapping[str, int]) -> int:
-    return sum(amount for resource, amount in requests.items() if is_named_gpu(resource))
+def _gpus(requests: Mapping[str, int], classes: Collection[str]) -> int:
+    """In thousandths. A class may serve a named resource, so the two are not added."""
+    named = sum(amount for resource, amount in requests.items() if is_named_gpu(resource))
+    return max(1000 * named, sum(requests.get(each, 0) for each in classes))
 
 
 def _amount(resource: str, amount: float) -> str:
-    return f"{amount / (1000 if resource == 'cpu' else 1):,.1f}".removesuffix(".0")
+    return f"{in_units(resource, amount):,.1f}".removesuffix(".0")
 
 
 def _in(start: Start, now: float) -> str:

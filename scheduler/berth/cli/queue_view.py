@@ -1,6 +1,7 @@
 """Gathers what `berth queue` shows, from the cluster and from what the leader has stored."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -12,7 +13,8 @@ from berth.cli.view_notes import source_notes
 from berth.config.strict import unknown
 from berth.framework.settings import Settings
 from berth.kube.client import with_client
-from berth.model.kinds import PODS
+from berth.model.gpus import gpu_classes
+from berth.model.kinds import DEVICE_CLASSES, PODS
 from berth.model.meta import InputError
 from berth.model.pod_parsing import parse_pod
 from berth.model.selectors import Selector
@@ -33,6 +35,8 @@ class QueueView:
     jobs: list[JobOverview]
     queues: list[QueueRow]
     notes: list[str]
+    gpu_classes: Collection[str] = ()
+    """The resources that count GPUs which are handed out through claims."""
     scope: str = ""
     """What it was narrowed to, as the end of a sentence."""
 
@@ -90,9 +94,13 @@ def queue_view(
     run_times, stored_at = runs or (RunTimes(), 0.0)
     finished = (parse_pod(pod) for pod in kept if pod.status.phase in ("Succeeded", "Failed"))
     for each, end in ended_since(finished, stored_at):
-        run_times.record(engine, each, end)
+        run_times.record(engine, engine.recounts.complete(each), end)
     queues = queue_rows(engine)
     left_out = f"Not shown: {counted(others.total(), 'pod')} waiting for {some([*others])}."
     return QueueView(
-        snapshot.now, waiting_jobs(engine, run_times), queues, [left_out] * bool(others)
+        snapshot.now,
+        waiting_jobs(engine, run_times),
+        queues,
+        [left_out] * bool(others),
+        gpu_classes(snapshot.of(DEVICE_CLASSES)),
     )

@@ -14,14 +14,16 @@ from berth.cli.text import console, padded, plain, print_json, width_of
 from berth.model.wording import counted, rfc3339
 from berth.planning.top.overview import STATES, ModelGpus, NodeGpus, NodeOverview, Overview
 
-_SIGNS = dict(zip(STATES, "#+.!x", strict=True))
-_COLOURS = dict(zip(STATES, ("blue", "yellow", "green", "red", "dim"), strict=True))
+_PARTLY = "partly used"
+_DRAWN = (STATES[0], _PARTLY, *STATES[1:])
+_SIGNS = dict(zip(_DRAWN, "#/+.!x", strict=True))
+_COLOURS = dict(zip(_DRAWN, ("blue", "cyan", "yellow", "green", "red", "dim"), strict=True))
 _MOST_CELLS = 16
 _MOST_ROWS = 24
 _NAME_WIDTH = 26
 
 _Cells = tuple[int, ...]
-"""How many cells of a picture are in each of the states."""
+"""How many cells of a picture are of each sign."""
 
 
 class Frame(NamedTuple):
@@ -59,10 +61,12 @@ def drawn(frame: Frame) -> Text:
         for gpus in node.gpus:
             by_model[gpus.resource, gpus.model].append(_by_gpu(node, gpus))
     for model in models:
-        sections.append(_picture(_title(model), by_model[model.resource, model.model]))
+        if model.nodes:
+            sections.append(_picture(_title(model), by_model[model.resource, model.model]))
     if others := [_by_cpu(node) for node in nodes if not node.gpus]:
         sections.append(_picture("Without GPUs, by CPU", others))
-    legend = (Text.assemble((_SIGNS[state], _COLOURS[state]), f" {state}") for state in STATES)
+    states = _DRAWN if any(model.partly_used for model in models) else STATES
+    legend = (Text.assemble((_SIGNS[state], _COLOURS[state]), f" {state}") for state in states)
     sections.append([*([Text("  ").join(legend)] if nodes else []), *wrapped(frame.notes)])
     lines = [line for section in sections if section for line in (*section, "")]
     return Text("\n").join(Text(line) if isinstance(line, str) else line for line in lines[:-1])
@@ -78,8 +82,12 @@ def _totals(models: Sequence[ModelGpus]) -> list[str]:
     if len(models) > 1:
         titles.append("All")
         figures.append([sum(column) for column in zip(*figures, strict=True)])
-    rows = ([title, *(f"{n:,}" for n in row)] for title, row in zip(titles, figures, strict=True))
+    rows = ([title, *map(_figure, row)] for title, row in zip(titles, figures, strict=True))
     return figure_table([["MODEL", "GPUS", *map(str.upper, STATES)], *rows])
+
+
+def _figure(gpus: float) -> str:
+    return f"{gpus:,.2f}".rstrip("0").removesuffix(".")
 
 
 def _largest_jobs(models: Sequence[ModelGpus]) -> list[str]:
@@ -98,12 +106,26 @@ def _largest_jobs(models: Sequence[ModelGpus]) -> list[str]:
 
 
 def _by_gpu(node: NodeOverview, gpus: NodeGpus) -> _Drawn:
-    counts = [getattr(gpus, state) for state in STATES]
-    remarks = [gpus.closed_by, _holders(node)]
-    if sum(counts) > _MOST_CELLS:
-        remarks.insert(0, f"{gpus.used:,} of {gpus.total:,} used")
-        return _Drawn(node, _scaled(counts), "; ".join(filter(None, remarks)))
-    return _Drawn(node, tuple(counts), "; ".join(filter(None, remarks)))
+    counts, remarks = _whole_gpus(gpus), [gpus.closed_by, _holders(node)]
+    if (is_scaled := sum(counts) > _MOST_CELLS) or gpus.partly_used:
+        remarks.insert(0, f"{_figure(gpus.used)} of {gpus.total:,} used")
+    cells = _scaled(counts) if is_scaled else tuple(counts)
+    return _Drawn(node, cells, "; ".join(filter(None, remarks)))
+
+
+def _whole_gpus(gpus: NodeGpus) -> list[int]:
+    """A count for each sign. What is left of the partly used GPUs is not drawn."""
+    unused = gpus.total - gpus.fully_used - gpus.partly_used
+    return [gpus.fully_used, gpus.partly_used, *_apportioned(gpus, unused)]
+
+
+def _apportioned(gpus: NodeGpus, unused: int) -> list[int]:
+    """To the idle states, by their amounts."""
+    amounts = [getattr(gpus, state) for state in STATES[1:]]
+    if not sum(amounts):
+        return [0] * len(amounts)
+    ends = (round(unused * each / sum(amounts)) for each in accumulate(amounts, initial=0))
+    return [end - start for start, end in pairwise(ends)]
 
 
 def _by_cpu(node: NodeOverview) -> _Drawn:
@@ -112,7 +134,7 @@ def _by_cpu(node: NodeOverview) -> _Drawn:
     held = min(node.held.get("cpu", 0), idle)
     closed = (idle - held) * node.cordoned
     remark = "; ".join(filter(None, ("cordoned" * node.cordoned, _holders(node))))
-    return _Drawn(node, _scaled([used, held, idle - held - closed, 0, closed]), remark)
+    return _Drawn(node, _scaled([used, 0, held, idle - held - closed, 0, closed]), remark)
 
 
 def _holders(node: NodeOverview) -> str:
@@ -152,7 +174,7 @@ def _rows(groups: Sequence[Sequence[_Drawn]]) -> Iterator[Text | str]:
     for name, group in zip(names, groups, strict=True):
         _, cells, remark = group[0]
         row = Text(f"  {padded(name, name_width)}  ")
-        for state, count in zip(STATES, cells, strict=True):
+        for state, count in zip(_DRAWN, cells, strict=True):
             row.append(_SIGNS[state] * count, _COLOURS[state])
         row.append(" " * (most_cells - sum(cells)))
         row.append(f"  cpu {_share(group, 'cpu'):>4}  mem {_share(group, 'memory'):>4}")

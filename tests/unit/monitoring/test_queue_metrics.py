@@ -6,6 +6,8 @@ from berth.engine.instructions import Bind
 from berth.model import volcano
 from berth.runtime.health import _Collected
 from berth.runtime.metrics import teams
+from tests.support.claimed_gpus import DEVICES, holding, machine
+from tests.support.devices import device_class
 from tests.support.engine import Harness
 from tests.support.gangs import gang, in_phase
 from tests.support.manifests import manifest, node, pod
@@ -114,6 +116,22 @@ def test_gpu_seconds_are_by_model_and_only_for_the_time_as_leader():
     term[0] = 2
     after(0)
     assert after(5) == {f"lab {GPU} A100": 10, f"lab {GPU} ": 0}
+
+
+def test_devices_are_reported_as_devices_and_shares_as_shares():
+    served = pod("served", requests={GPU: 1}, nodeName="a", **within("lab"))
+    share = holding("lab-p", "a", 0, memory="20Gi")
+    harness = Harness(device_class(extendedResourceName=GPU), *machine("a"), queue("lab"))
+    harness.apply(*share[::-1])
+    metrics = followed(harness, lambda: 1)
+    assert values(metrics, "berth_resource_allocatable", "resource")[DEVICES] == 4
+    assert values(metrics, "berth_resource_requested", "resource")[DEVICES] == 0.25
+    use = values(metrics, "berth_queue_resource", "queue", "resource", "type")
+    assert use[f"lab {DEVICES} used"] == 0.25
+    harness.apply(served)
+    harness.run(20)
+    seconds = values(metrics, "berth_queue_gpu_seconds_total", "queue", "resource", "model")
+    assert seconds == {f"lab {DEVICES} ": 5, f"lab {GPU} ": 20}
 
 
 def test_a_reservation_says_whose_it_is_and_when_its_room_is_free():

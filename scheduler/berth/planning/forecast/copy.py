@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import replace
 from itertools import chain
 from operator import attrgetter
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
@@ -14,7 +14,9 @@ from berth.cache.nodes import all_of
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.scheduler import Scheduler
 from berth.framework.settings import Settings
-from berth.model.kinds import NODES, PODS
+from berth.model.device_claims import ClaimStatus, ResourceClaim
+from berth.model.kinds import NODES, PODS, RESOURCE_CLAIMS
+from berth.model.meta import Kind
 from berth.model.pod import Pod
 from berth.planning.snapshot import OfflineScheduler, Snapshot
 
@@ -41,7 +43,9 @@ class Moment:
         self.now = engine.clock()
         self.nodes = list(all_of(cluster.table))
         others = (kind for kind in engine.kinds if kind not in (NODES, PODS))
-        self.objects = {kind: list(cluster.objects(kind).all()) for kind in others}
+        self.objects: dict[Kind[Any], Iterable[Any]] = {
+            kind: list(cluster.objects(kind).all()) for kind in others
+        }
         self.placed = list(cluster.pods.values())
         groups = engine.groups.by_key.values()
         self.succeeded = [group.members[uid] for group in groups for uid in group.succeeded]
@@ -51,9 +55,11 @@ class Moment:
         self.nominations = {pod.uid: pod.node_name for pod in nominations}
 
     def emptied(self) -> Self:
-        """As it would be with no pod running."""
+        """As it would be with no pod running. It is good for one copy."""
         empty = copy(self)
         empty.placed, empty.succeeded = [], []
+        claims = (_released(each) for each in self.objects.get(RESOURCE_CLAIMS, ()))
+        empty.objects = self.objects | {RESOURCE_CLAIMS: claims}
         return empty
 
 
@@ -72,6 +78,7 @@ class EngineCopy(OfflineScheduler):
         for pod in chain(moment.placed, moment.succeeded):
             self.read_clock()
             self.handlers.set_pod(pod)
+        self.finish_recounts()
         for name, profile in self.profiles.items():
             for plugin in profile.plugins.values():
                 live = original.profiles[name].plugins[plugin.name]
@@ -102,6 +109,11 @@ class EngineCopy(OfflineScheduler):
             for uid in [*self.queue.entries, *self.cluster.pods, *self.groups.by_member]:
                 self._pause()
                 self.handlers.remove_pod(uid)
+
+
+def _released(claim: ResourceClaim) -> ResourceClaim:
+    is_used = bool(claim.status.reserved_for)
+    return msgspec.structs.replace(claim, status=ClaimStatus()) if is_used else claim
 
 
 def _without_side_effects(settings: Settings) -> Settings:

@@ -10,6 +10,7 @@ from berth.engine.groups.min_resources import placeholder, untaken
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.framework.groups import Group
 from berth.framework.verdicts import PluginError
+from berth.model.pod import Pod
 from berth.model.quotas import QUOTA_EXCEEDED
 from berth.planning.forecast.copy import EngineCopy, Moment, Pause
 
@@ -31,7 +32,7 @@ def why_hopeless(
     for entry in entries:
         empty.clock()
         member = Member(pod := entry.pod, empty.profile_for(pod))
-        if (key := (pod.owner or pod.uid, pod.footprint, entry.subqueue_key)) not in verdicts:
+        if (key := (_likeness(pod), entry.subqueue_key)) not in verdicts:
             verdicts[key] = _of_pod(member)
         found[pod.uid] = verdicts[key]
         if group := moment.engine.groups.by_member.get(pod.uid):
@@ -41,6 +42,12 @@ def why_hopeless(
         why = _of_gang(group, members)
         found |= {pod.uid: found[pod.uid] or why for pod, _ in members}
     return {uid: why for uid, why in found.items() if why}
+
+
+def _likeness(pod: Pod) -> Hashable:
+    """One owner can have pods of several roles."""
+    claims = tuple(each.template or each.name for each in pod.resource_claims)
+    return pod.owner or pod.uid, pod.footprint, pod.required_nodes, pod.tolerations, claims
 
 
 def _of_pod(member: Member) -> str:

@@ -1,7 +1,8 @@
 """Which nodes' idle GPUs are of use, judged by what the cluster's own GPU pods ask for."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
+from typing import Protocol
 
 from berth.cache.arrays import Ints, Mask
 from berth.cache.nodes import Nodes
@@ -14,22 +15,50 @@ _ALWAYS_NEEDED = {"cpu": 1, "memory": 1, "pods": 1}
 _CONDITION_TAINTS = "node.kubernetes.io/"
 
 
+class GpuKind(Protocol):
+    """A way of asking for GPUs."""
+
+    @property
+    def resources(self) -> Collection[str]: ...
+
+    def of(self, pod: Pod) -> float:
+        """How many the pod asks for."""
+
+    def nodes_for(self, pod: Pod) -> Mask:
+        """Where it could have them."""
+
+
+class NamedGpus:
+    """Those of a device plugin."""
+
+    def __init__(self, resource: str, room: Ints) -> None:
+        self.resources = (resource,)
+        self._room = room
+
+    def of(self, pod: Pod) -> float:
+        return pod.amount(*self.resources)
+
+    def nodes_for(self, pod: Pod) -> Mask:
+        return self._room >= self.of(pod)
+
+
 class GpuDemand:
-    """The pods that ask for one resource. `room` is what is neither requested nor held."""
+    """The pods that ask for one kind. `room` is what is neither requested nor held."""
 
     def __init__(
         self,
-        resource: str,
+        kind: GpuKind,
         running: Iterable[Pod],
         waiting: Iterable[Pod],
         room: Callable[[str], Ints],
     ) -> None:
-        self._resource = resource
+        self._kind = kind
         self._room = room
         self._waiting = self._unalike(waiting)
         self._all = [*self._waiting, *self._unalike(running)]
-        own = Toleration(key=resource, operator="Exists")  # Admission often adds it to GPU pods.
-        self._tolerations = dict.fromkeys([(own,), *((*p.tolerations, own) for p in self._all)])
+        # Admission often adds these to GPU pods.
+        own = tuple(Toleration(key=resource, operator="Exists") for resource in kind.resources)
+        self._tolerations = dict.fromkeys([own, *(p.tolerations + own for p in self._all)])
         self._barring = cache(self._find_barring)
 
     def closure(self, node: Node) -> str:
@@ -41,7 +70,7 @@ class GpuDemand:
     def starved(self, nodes: Nodes) -> Mask:
         """Where less of something is left than any of the pods asks for with each of its GPUs."""
         portions = {
-            tuple((r, n // pod.requests[self._resource]) for r, n in pod.requests.items())
+            tuple((r, int(n // max(self._kind.of(pod), 1))) for r, n in self._others(pod))
             for pod in self._all
         }
         fed = nodes.mask(not portions)
@@ -54,8 +83,13 @@ class GpuDemand:
         wanted = nodes.mask(not self._waiting)
         for pod in self._waiting:
             allowed = nodes.matching(pod.required_nodes) & (nodes.untolerated(pod.tolerations) == 0)
-            wanted |= allowed & self._has_room(nodes, pod.requests.items())
+            wanted |= allowed & self._has_room(nodes, self._others(pod)) & self._kind.nodes_for(pod)
         return ~wanted
+
+    def _others(self, pod: Pod) -> Iterator[tuple[str, int]]:
+        """What it needs of a node beside these GPUs."""
+        demand = pod.metered_demand.items()
+        return ((r, n) for r, n in demand if r not in self._kind.resources)
 
     def _find_barring(self, taints: tuple[Taint, ...]) -> list[Taint]:
         """A node that is not ready is of no use even to a pod that tolerates everything."""
@@ -72,6 +106,9 @@ class GpuDemand:
         return fits
 
     def _unalike(self, pods: Iterable[Pod]) -> list[Pod]:
-        asking = (pod for pod in pods if self._resource in pod.requests)
-        shapes = {(*p.requests.items(), p.required_nodes, p.tolerations): p for p in asking}
+        asking = (pod for pod in pods if self._kind.of(pod))
+        shapes = {
+            (*p.requests.items(), p.required_nodes, p.tolerations, p.extra and p.extra.basis): p
+            for p in asking
+        }
         return list(shapes.values())

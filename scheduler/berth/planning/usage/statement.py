@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from berth.framework.settings import Settings
 from berth.model.kinds import PODS
 from berth.model.pod_parsing import parse_pod
+from berth.planning.gpu_devices import GpuDevices
 from berth.planning.snapshot import OfflineScheduler, Snapshot
 from berth.planning.usage.accounts import Account, Span, charges
 from berth.planning.usage.ledger import HOUR, Ledger, Period
@@ -61,8 +62,9 @@ def _stretches(ledger: Ledger, since: float, now: float) -> Iterator[Stretch]:
 def _visible_spans(snapshot: Snapshot, settings: Settings) -> Iterator[Span]:
     # Given no waiting pod, the engine does not take other schedulers' names for its own.
     engine = OfflineScheduler(snapshot.replacing(PODS, ()), settings)
+    devices = GpuDevices(engine.cluster)
     times = {each.metadata.uid: each for each in snapshot.of(POD_TIMES)}
     for wire in snapshot.of(PODS):
         if wire.spec.node_name and (timed := times.get(wire.metadata.uid)):
-            for account, gpus in charges(engine, parse_pod(wire)).items():
+            for account, gpus in charges(engine, devices, parse_pod(wire)).items():
                 yield Span(account, gpus, timed.start, timed.end)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from berth import Mask, Node, Nodes, Pod
-from berth.model.gpus import MODEL_LABEL_SUFFIXES, models_of
+from berth.model.gpus import MODEL_LABEL_SUFFIXES, is_named_gpu, models_of
 from berth.model.quotas import MODEL_SIGN
 
 
@@ -35,7 +35,10 @@ class GpuModels:
         return before != {(r, model) for r, models in self.present.items() for model in models}
 
     def on_node(self, pod: Pod, node_name: str) -> Pod:
+        """A GPU that the node does not report, as when a DeviceClass serves it, has no model."""
         models = self._of_node.get(node_name)
+        if models is None and node_name:
+            models = dict.fromkeys(filter(is_named_gpu, pod.requests), "")
         return _with_models(pod, models) if models else pod
 
     def variants(self, pod: Pod) -> Sequence[Pod]:

@@ -7,11 +7,14 @@ from itertools import islice
 import numpy as np
 from prometheus_client import Metric
 
+from berth.cache.arrays import Ints
 from berth.engine.groups.departures import is_scaled_down
 from berth.engine.scheduler import Scheduler
 from berth.framework.groups import Group
+from berth.model.pod import unmetered_column
+from berth.model.wording import in_units
 from berth.plugins.quotas.namespaces import NamespaceTeams
-from berth.runtime.metrics.series import gauge, in_units
+from berth.runtime.metrics.series import gauge
 
 MOST_RESOURCES = 32
 MOST_QUOTA_SERIES = 3000
@@ -41,9 +44,13 @@ class ClusterCollector:
         ranked = sorted(known, key=lambda name: (-offers[name], "/" in name, name))
         resources = [name for name in ranked[:MOST_RESOURCES] if offers[name]]
         yield gauge("berth_nodes", "Nodes in the pool.", [], {(): len(nodes)})
+
+        def requested(resource: str) -> Ints:
+            return nodes.requested(resource) + nodes.requested(unmetered_column(resource))
+
         for name, text, column in (
             ("berth_resource_allocatable", "What the pool's nodes offer.", nodes.allocatable),
-            ("berth_resource_requested", "What all pods on those nodes request.", nodes.requested),
+            ("berth_resource_requested", "What all pods on those nodes request.", requested),
         ):
             totals = {each: float(column(each).sum(dtype=np.float64)) for each in resources}
             yield gauge(name, text, ["resource"], {(r,): in_units(r, totals[r]) for r in resources})

@@ -91,10 +91,6 @@ class RecentMaximum:
         return max(self._peaks.get(period, 0.0), self._peaks.get(period - 1, 0.0))
 
 
-def in_units(resource: str, amount: float) -> float:
-    return amount / 1000 if resource == "cpu" else amount
-
-
 def doubling(first: float, count: int) -> list[float]:
     return [first * 2**step for step in range(count)]
 

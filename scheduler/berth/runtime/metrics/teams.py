@@ -11,11 +11,14 @@ from prometheus_client import Metric
 
 from berth.engine.scheduler import Scheduler
 from berth.framework.groups import Group
+from berth.model.gpus import gpu_classes
+from berth.model.kinds import DEVICE_CLASSES
 from berth.model.pod import Pod
 from berth.model.quotas import MODEL_SIGN
+from berth.model.wording import in_units
 from berth.plugins.queues.fair_share import QueueFairShare
 from berth.plugins.queues.tree import Queue
-from berth.runtime.metrics.series import Deferred, Tally, gauge, in_units
+from berth.runtime.metrics.series import Deferred, Tally, gauge
 
 MOST_QUEUES = 2000
 MOST_RESOURCES = 12
@@ -108,11 +111,13 @@ class TeamCollector:
     def _gpu_seconds(self, queues: Mapping[str, Queue]) -> _Figures:
         figures: _Figures = {}
         history = self._policy.history.by_queue if self._policy else {}
+        classes = gpu_classes(self._scheduler.cluster.objects(DEVICE_CLASSES).all())
         for name in queues:
             past = history[name]
-            by_model = [key for key in {**past.seconds, **past.current} if MODEL_SIGN in key]
-            for key in by_model[:MOST_RESOURCES]:
-                figures[(name, *key.split(MODEL_SIGN, 1))] = past.seconds.get(key, 0.0)
+            held = {**past.seconds, **past.current}
+            for key in [k for k in held if MODEL_SIGN in k or k in classes][:MOST_RESOURCES]:
+                resource, _, model = key.partition(MODEL_SIGN)
+                figures[name, resource, model] = in_units(resource, past.seconds.get(key, 0.0))
         if self._counted_term != self._term():
             self._counted_term, self._seconds_before = self._term(), figures
         # A queue that was deleted and made again may have begun at 0.

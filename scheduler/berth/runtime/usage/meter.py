@@ -2,13 +2,15 @@
 
 import asyncio
 import math
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
 from berth.engine.scheduler import Scheduler
 from berth.framework.verdicts import Change
 from berth.model.kinds import PODS
+from berth.model.pod import Pod
+from berth.planning.gpu_devices import GpuDevices
 from berth.planning.usage.accounts import Account, Span, charges
 
 _PODS_PER_SLICE = 250
@@ -17,7 +19,7 @@ _PODS_PER_SLICE = 250
 @dataclass(slots=True)
 class _Tenure:
     uid: str
-    gpus: dict[Account, int]
+    gpus: dict[Account, float]
     start: float
     end: float = math.inf
 
@@ -30,6 +32,7 @@ class GpuMeter:
         """It knows of every pod that has ended since then."""
         self.has_seen_gpus = False
         self._scheduler = scheduler
+        self._devices = GpuDevices(scheduler.cluster)
         self._running: dict[str, _Tenure] = {}
         """Those that ask for any device: their node's labels may yet show it to be a GPU."""
         self._ended: deque[_Tenure] = deque()
@@ -43,7 +46,7 @@ class GpuMeter:
 
     async def spans(self, start: float, end: float) -> list[Span]:
         """What was held between the two times. Pods that share an account and times are summed."""
-        held: Counter[tuple[Account, float, float]] = Counter()
+        held: dict[tuple[Account, float, float], float] = defaultdict(float)
         async for tenure in _in_slices([*self._running.values(), *self._ended]):
             self._charge_again(tenure)
             if (began := max(tenure.start, start)) < (ended := min(tenure.end, end)):
@@ -58,6 +61,7 @@ class GpuMeter:
 
     def _notice(self, change: Change) -> None:
         if change.kind is not PODS:
+            self._devices.notice(change)
             return
         uid, scheduler = (change.new or change.old).uid, self._scheduler
         # The end of a hold comes as a pod's removal too, so the cache has the last word.
@@ -67,7 +71,7 @@ class GpuMeter:
                 self._ended.append(tenure)
         elif tenure := self._running.get(uid):
             tenure.start = min(tenure.start, pod.started or math.inf)
-        elif uid not in scheduler.placements.assumed and any("/" in r for r in pod.requests):
+        elif uid not in scheduler.placements.assumed and _asks_for_devices(pod):
             if self.complete_since == math.inf:  # The first list. `start` charges its pods.
                 self._running[uid] = _Tenure(uid, {}, pod.started or pod.created)
             else:
@@ -79,8 +83,14 @@ class GpuMeter:
         cluster = self._scheduler.cluster
         pod = cluster.pods.get(tenure.uid)
         if pod is not None and (cluster.node(pod.node_name) or not tenure.gpus):
-            tenure.gpus = charges(self._scheduler, pod)
+            # Its claims can be seen to go before it is seen to end.
+            gpus = charges(self._scheduler, self._devices, pod)
+            tenure.gpus = gpus or (tenure.gpus if pod.resource_claims else {})
             self.has_seen_gpus |= bool(tenure.gpus)
+
+
+def _asks_for_devices(pod: Pod) -> bool:
+    return bool(pod.resource_claims) or any("/" in resource for resource in pod.requests)
 
 
 async def _in_slices(tenures: Sequence[_Tenure]) -> AsyncIterator[_Tenure]:
