@@ -49,15 +49,18 @@ class Binding(PluginApi):
         try:
             for plugin in self._order.profile.at["preBind"]:
                 await self._call("preBind", plugin)
+            self.writes_in_doubt = False  # The plugins have seen their outcome.
             await self._until_gang_is_ready()
             self.preparing = False
             await self._bind_by_plugin()
         except _OutdatedError:
             log.debug("Not binding %s after all: the cluster has changed", pod.key)
         except NotLeadingError:
-            self._scheduler.bind_abandoned(pod)
+            if self._scheduler.is_current(self._order):
+                self._scheduler.bind_abandoned(pod)
         except PluginError as error:
-            self._scheduler.bind_failed(pod, str(error))
+            if self._scheduler.is_current(self._order):  # If not, it may be placed anew.
+                self._scheduler.bind_failed(pod, str(error))
         else:
             return True
         return False

@@ -25,7 +25,7 @@ from berth.runtime.controllers.kubelet_rejections import KubeletRejection
 from berth.runtime.informers import Informers
 from berth.runtime.metrics import Metrics
 from berth.runtime.nominations import WaitNominator
-from berth.runtime.plugin_api import PluginApi
+from berth.runtime.plugin_api import AlreadyBoundError, CleanUpApi
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,8 @@ class Dispatcher:
         deadline = asyncio.get_running_loop().time() + seconds
         while self._tasks and asyncio.get_running_loop().time() < deadline:
             for task, binding in self._tasks.items():
-                if binding is not None and not binding.committed:
+                # A successor must see any write to a claim, or it may give the device away.
+                if binding is not None and not (binding.committed or binding.writes_in_doubt):
                     task.cancel()
             await asyncio.wait(self._tasks, timeout=0.1)
         return not self._tasks
@@ -156,12 +157,12 @@ class Dispatcher:
 
     async def _clean_up(self, report: Report, term: int) -> None:
         pod, scheduler = report.pod, self._scheduler
-        api = PluginApi(term, self.informers, self._writer)
+        api = CleanUpApi(pod, term, self.informers, self._writer)
         for plugin in scheduler.profiles[pod.scheduler_name].at["cleanUp"]:
             try:
                 if pod.uid not in scheduler.cluster.pods:
                     await plugin.clean_up(pod, report.reason, api)
-            except NotLeadingError:
+            except (NotLeadingError, AlreadyBoundError):
                 return
             except Exception as error:
                 log.warning("%s cannot clean up after %s: %s", plugin.name, pod.key, error)

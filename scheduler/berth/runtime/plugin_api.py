@@ -2,21 +2,32 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from http import HTTPStatus
 from typing import Any
 
+from berth.kube.backoff import Backoff
 from berth.kube.decoding import decode_identity
+from berth.kube.errors import ApiError
+from berth.kube.pods import read_pod
 from berth.kube.writer import Rank, Writer
 from berth.model.meta import Kind
 from berth.model.pod import Pod
 from berth.runtime.informers import Informers
 
 _SECONDS_BETWEEN_LOOKS = 0.02
+_MOST_SENDS = 3
+
+
+class AlreadyBoundError(Exception):
+    pass
 
 
 class PluginApi:
     """A ClusterApi for one term of leadership."""
 
     def __init__(self, term: int, informers: Informers, writer: Writer) -> None:
+        self.writes_in_doubt = False
+        """From sending a write until one succeeds."""
         self._term = term
         self._informers = informers
         self._writer = writer
@@ -52,9 +63,42 @@ class PluginApi:
     def _require_current(self) -> None:
         self._writer.require(self._term)
 
+    def _before_sending(self) -> None:
+        """Raises to withhold a write that has had its turn."""
+        self._require_current()
+        self.writes_in_doubt = True
+
     async def _send(
         self, verb: str, kind: Kind[Any], namespace: str, name: str, body: object, part: str = ""
     ) -> bytes:
-        return await self._writer.send(
-            Rank.BINDING, self._term, verb, kind, namespace, name, body, subresource=part
-        )
+        request = (Rank.BINDING, self._term, verb, kind, namespace, name, body)
+        backoff, sends_left = Backoff(), _MOST_SENDS
+        while True:
+            sends_left -= 1
+            try:
+                reply = await self._writer.send(
+                    *request, subresource=part, guard=self._before_sending
+                )
+            except ApiError as error:
+                if error.status != HTTPStatus.TOO_MANY_REQUESTS or not sends_left:
+                    raise
+                await backoff.wait(error.retry_after)
+            else:
+                self.writes_in_doubt = False
+                return reply
+
+
+class CleanUpApi(PluginApi):
+    """For a pod that waits. One that is bound, unseen as yet, must keep what it was given."""
+
+    def __init__(self, pod: Pod, term: int, informers: Informers, writer: Writer) -> None:
+        super().__init__(term, informers, writer)
+        self._pod = pod
+
+    async def _send(
+        self, verb: str, kind: Kind[Any], namespace: str, name: str, body: object, part: str = ""
+    ) -> bytes:
+        state = await read_pod(self._writer.client, self._pod)
+        if state is not None and state.spec.node_name:
+            raise AlreadyBoundError
+        return await super()._send(verb, kind, namespace, name, body, part)

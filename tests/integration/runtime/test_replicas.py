@@ -8,6 +8,7 @@ import pytest
 
 from berth.kube.writer import MOST_IN_FLIGHT
 from berth.sandbox.api import SandboxApiError
+from tests.support.devices import claim, claiming, device_class, resource_slice
 from tests.support.gangs import gang
 from tests.support.manifests import manifest, node, pod, priority_class
 from tests.support.outcomes import node_of, wait_for_event, wait_until_bound, wait_until_refused
@@ -41,20 +42,26 @@ def test_sigterm_finishes_bindings_and_the_next_leader_catches_up(api, proxy, st
     wait_for(lambda: held.hits, "the binding")
     api.create(pod("second", cpu=1))
     wait_until_refused(api, "second")
+    allocating = proxy.inject("patch", "resourceclaims/status", hold=True)
+    api.create_all([device_class(), resource_slice("n1"), claim("gpu")])
+    api.create(claiming("gpu", "gpu"))
+    wait_for(lambda: allocating.hits, "the allocation")
     # The standby's watch will not tell it that the node has been filled.
     proxy.silence_watches("pods")
     leader.send(signal.SIGTERM)
     leader.wait_for_log("Stopping")
-    wait_for_renewals(api, 1)
-    assert LEADING not in standby.output
-    held.lift()
+    for write, name in ((allocating, "gpu"), (held, "first")):
+        wait_for_renewals(api, 1)
+        assert LEADING not in standby.output
+        write.lift()
+        wait_until_bound(api, name)
     assert leader.exit_status() == 0
-    assert node_of(api, "first") == "n1"
 
     standby.wait_for_log(LEADING)
     api.create(pod("third"))
     wait_for_event(api, "third", "Scheduled")
-    assert [request.name for request in proxy.seen("create", "pods/binding")] == ["first", "third"]
+    assert [each.name for each in proxy.seen("create", "pods/binding")] == ["first", "gpu", "third"]
+    assert len(allocating.hits) == len(proxy.seen("patch", "resourceclaims/status")) == 1
 
 
 def lists(proxy):

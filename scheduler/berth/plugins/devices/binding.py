@@ -21,6 +21,7 @@ from berth.plugins.devices.results import allocation
 DOUBT_SECONDS = 120
 """Twice the API server's limit on a request."""
 _PATIENCE_SECONDS = 30
+_RESEND_SECONDS = 0.5
 _TRIES = 8
 _CONFLICT, _NOT_FOUND = 409, 404
 _OVERTAKEN = (_CONFLICT, _NOT_FOUND)
@@ -54,7 +55,8 @@ class ClaimWriter:
         finally:
             for account in accounts:
                 account.joining = tuple(each for each in account.joining if each is not me)
-        if served:
+        if ledger.served(pod):
+            # If the node needs no claim, this clears what an attempt on another node has left.
             status = extended.pod_status(pod, served)
             changes = {"metadata": {"uid": pod.uid}, "status": status}
             await self._api.patch(PODS, pod.namespace, pod.name, changes, subresource="status")
@@ -114,11 +116,11 @@ class ClaimWriter:
             manifest = extended.manifest_of(decision.claim, pod)
             await self._api.create(RESOURCE_CLAIMS, pod.namespace, manifest)
         except RequestError as error:
-            if error.outcome_unknown:
-                return
-            if error.status != _CONFLICT:
+            if not (error.outcome_unknown or error.status == _CONFLICT):
                 raise
-        await self._until(account, lambda: account.claim is not None, "has not appeared")
+            await self._briefly_until(lambda: account.claim is not None)
+        else:
+            await self._until(account, lambda: account.claim is not None, "has not appeared")
 
     async def _allocate(
         self, account: ClaimAccount, claim: ResourceClaim, decision: AssumedAllocation
@@ -160,7 +162,8 @@ class ClaimWriter:
     def _consumers(self, account: ClaimAccount) -> dict[str, Any]:
         """All who wait are written at once, or a gang that shares a claim would go one by one."""
         listed = account.claim.status.reserved_for if account.claim else ()
-        waiting = sorted(account.joining, key=lambda each: each.uid != self._pod.uid)
+        placed = (each for each in account.joining if each.uid in account.users)
+        waiting = sorted(placed, key=lambda each: each.uid != self._pod.uid)
         consumers = [*{each.uid: each for each in (*listed, *waiting)}.values()][:MAX_CONSUMERS]
         return {"reservedFor": msgspec.to_builtins(consumers)}
 
@@ -241,26 +244,40 @@ class ClaimWriter:
         changes |= {"status": status} if status else {}
         namespace, name = account.key.split("/")
         try:
-            return await self._api.patch(
+            written = await self._api.patch(
                 RESOURCE_CLAIMS, namespace, name, changes, subresource="status" if status else ""
             )
-        except BaseException as error:
-            answered = isinstance(error, RequestError) and not error.outcome_unknown
-            if isinstance(error, RequestError) and error.status in _OVERTAKEN:
-                return ""
-            if account.sent is write:
-                if answered and not doubted:
-                    ledger.end_write(account)
-                else:
-                    write.lapses = self._context.clock() + DOUBT_SECONDS
-                    ledger.in_doubt[account] = None
-                    self._context.wake(after=DOUBT_SECONDS + 1)
-            if answered or not isinstance(error, RequestError):
+        except RequestError as error:
+            if not (error.outcome_unknown or error.status in _OVERTAKEN):
+                self._stop_expecting(account, write, may_land=bool(doubted))
                 raise
-            # If it did take effect, the cache will soon say so. If not, it is sent again.
-            with suppress(TimeoutError):
-                await self._api.until(lambda: account.sent is not write, 0.5)
-            return ""
+        except BaseException as error:
+            # Other errors withhold the request, but a cancellation may come after it was sent.
+            self._stop_expecting(account, write, bool(doubted) or not isinstance(error, Exception))
+            raise
+        else:
+            if written == version:  # It changed nothing, so the watch will not show it.
+                self._stop_expecting(account, write, may_land=bool(doubted))
+            return written
+        # A webhook can answer "conflict" too, so even that does not promise a later version.
+        self._stop_expecting(account, write, may_land=True)
+        await self._briefly_until(lambda: account.sent is not write)
+        return ""
+
+    def _stop_expecting(self, account: ClaimAccount, write: Write, may_land: bool) -> None:
+        if account.sent is not write:
+            return
+        if may_land:
+            write.lapses = self._context.clock() + DOUBT_SECONDS
+            self._ledger.in_doubt[account] = None
+            self._context.wake(after=DOUBT_SECONDS + 1)
+        else:
+            self._ledger.end_write(account)
+
+    async def _briefly_until(self, condition: Callable[[], bool]) -> None:
+        """If a request did take effect, the cache will soon say so. If not, it is sent again."""
+        with suppress(TimeoutError):
+            await self._api.until(condition, _RESEND_SECONDS)
 
     async def _until_seen(self, account: ClaimAccount) -> None:
         def is_seen() -> bool:

@@ -121,7 +121,7 @@ class DynamicResources(Plugin):
         self._ledger.set_started(pod, False)
 
     async def pre_bind(self, pod: Pod, node_name: str, api: ClusterApi) -> None:
-        if self._ledger.of(pod):
+        if self._ledger.of(pod) or self._ledger.served(pod):
             await ClaimWriter(self.context, pod, api).bind(node_name)
 
     async def clean_up(self, pod: Pod, reason: str, api: ClusterApi) -> None:

@@ -57,7 +57,7 @@ def pod_status(pod: Pod, resources: Collection[str]) -> dict[str, Any]:
         for name, (container, resource, _) in _requests(pod, resources).items()
     ]
     status = {"resourceClaimName": claim_name(pod), "requestMappings": mappings}
-    return {"extendedResourceClaimStatus": status}
+    return {"extendedResourceClaimStatus": status if mappings else None}
 
 
 def _requests(pod: Pod, resources: Collection[str]) -> dict[str, tuple[str, str, int]]:
