@@ -170,7 +170,13 @@ class _VictimSearch:
             plans.append(plan)
             spares_budgets_and_gangs |= not (plan.broken_budgets or plan.broken_gangs)
             if spares_budgets_and_gangs and len(plans) >= enough:
-                break
+                if found := self._cheapest(plans):
+                    return found
+                plans, spares_budgets_and_gangs = [], False
+        return self._cheapest(plans)
+
+    def _cheapest(self, plans: list[_NodeVictims]) -> Preemption | None:
+        """Of those that a trial bears out."""
         costs = {}
         for plan in plans:
             self._checkpoint()
@@ -214,6 +220,11 @@ class _VictimSearch:
                 self._blockers.append(rejection)
                 hopeless |= ruled_out & blockers.lasting(self._nodes, self._is_candidate)
                 needs_trial = ruled_out & (blockers.on(self._nodes) == 0)  # A hold is in the way.
+            for resource, spare in self._spare.items():
+                if rejection.reason == shortage_of(
+                    resource
+                ):  # As of devices, which are counted too.
+                    needs_trial = needs_trial & (spare >= 0)
             self.reasons[rejection.reason] += int(np.count_nonzero(hopeless))
             promising, contested = promising & ~hopeless, contested | needs_trial
         # Evicting a pod can only break required affinity, which no finding would show.

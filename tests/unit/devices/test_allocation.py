@@ -1,3 +1,5 @@
+from itertools import count
+
 import pytest
 
 from berth.plugins.devices import feasibility
@@ -310,3 +312,15 @@ def test_a_plain_request_that_came_first_gets_a_network_attached_device(resource
     harness = DeviceHarness(node("n"), plain("p", 1, resource), plain("q", 1, resource))
     assert harness.binds() == {}
     assert len(harness.apply(resource_slice("net", allNodes=True), SERVING).binds()) == 1
+
+
+def test_other_pods_go_on_while_a_new_selector_meets_many_devices():
+    def devices(name):
+        return [device(f"g{n}", {"uuid": f"{name}-{n}"}) for n in range(100)]
+
+    harness = DeviceHarness(*(e for n in range(11) for e in gpu_node(f"n{n}", devices(f"n{n}"))))
+    ticks = count(harness.now, 0.003)
+    harness.profile.plugins["DynamicResources"].context.clock = lambda: next(ticks)
+    harness.apply(*gpu_pod("p", request("gpu", having("uuid", "n9-99"))), pod("plain"))
+    binds = harness.binds()
+    assert (list(binds), binds["p"]) == (["plain", "p"], "n9")

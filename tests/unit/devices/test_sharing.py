@@ -133,3 +133,16 @@ def test_two_classes_of_the_same_devices_do_not_double_them():
 def test_a_device_that_is_withdrawn_under_its_pod_leaves_the_others_usable():
     harness = DeviceHarness(*gpu_node("n", 1), *running("orphan", "n", "gone"), *gpu_pod("p"))
     assert harness.binds() == {"p": "n"}
+
+
+def test_the_search_goes_on_past_nodes_on_which_only_the_count_would_be_right():
+    def full_node(name, h100_priority):
+        yield from gpu_node(name, MODELS)
+        yield from running(f"{name}-t4", name, "t4")
+        yield from running(f"{name}-h100", name, "h100", priority=h100_priority)
+
+    nodes = (each for n in range(250) for each in full_node(f"n{n}", 5 if n == 7 else 20))
+    urgent = gpu_pod("urgent", request("gpu", having("model", "H100")), priority=10)
+    harness = DeviceHarness(*nodes, *urgent)
+    harness.run()
+    assert harness.evicted() == ["n7-h100"]

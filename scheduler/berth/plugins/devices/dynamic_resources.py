@@ -36,10 +36,10 @@ from berth.plugins.devices.explaining import Unmet
 from berth.plugins.devices.feasibility import ERROR, NO_ROOM, TOO_FEW, TOO_LONG, Feasibility
 from berth.plugins.devices.inventory import Inventory
 from berth.plugins.devices.ledger import ClaimAccount, DeviceLedger
+from berth.plugins.devices.preparation import Preparation
 
 _ELSEWHERE = "resourceclaim not available on the node"
 _TIMED_OUT = "timed out trying to allocate devices"
-_SLICE_SECONDS = 0.01
 
 
 class DynamicResources(Plugin):
@@ -62,7 +62,7 @@ class DynamicResources(Plugin):
         self._inventory = context.shared(Inventory)
         self._ledger = context.shared(DeviceLedger)
         self._feasibilities = lru_cache(64)(self._new_feasibility)
-        self._is_preparing = False
+        self._preparation = Preparation(context)
 
     def extra_requests(self, pod: Pod) -> ExtraRequests | None:
         if pod.resource_claims or self._inventory.classes.serving:
@@ -74,7 +74,7 @@ class DynamicResources(Plugin):
             return None
         if refusal := self._absence(pod):
             return refusal
-        return None if self._prepare(pod) else Refusal("its selectors are being evaluated")
+        return None if self._is_prepared(pod) else Refusal("its selectors are being evaluated")
 
     def pre_filter(self, pod: Pod) -> Refusal | None:
         if self._ledger.in_doubt and self._ledger.expire():
@@ -199,25 +199,13 @@ class DynamicResources(Plugin):
             return f"claim {claim.key} asks for {count} devices, and the limit is {MAX_DEVICES}"
         return ""
 
-    def _prepare(self, pod: Pod) -> bool:
-        """Among many devices, a new spec takes long at first. Other pods go on meanwhile."""
+    def _is_prepared(self, pod: Pod) -> bool:
+        claims = self._open_claims(pod)
         try:
-            feasibility = self._feasibility(self._open_claims(pod))
-        except ValueError:
+            key = tuple(claim.spec_key for claim in claims)
+            return self._preparation.is_done(key, lambda: self._feasibility(claims))
+        except ValueError:  # preFilter reports it.
             return True
-        clock = self.context.clock
-        until = clock() + (0 if self._is_preparing else _SLICE_SECONDS)
-        while feasibility.prepare():
-            if clock() > until:
-                if not self._is_preparing:
-                    self._is_preparing = True
-                    self.context.post(self._resume)
-                return False
-        return True
-
-    def _resume(self) -> None:
-        self._is_preparing = False
-        self.context.wake()
 
     def _open_claims(self, pod: Pod) -> list[ResourceClaim]:
         return [each.claim for each in self._ledger.named_by(pod) if each.claim and each.is_open]

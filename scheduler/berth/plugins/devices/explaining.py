@@ -126,7 +126,7 @@ class Unmet:
         text = f"used by {users}" if pods else "allocated to a claim that has no running pod"
         for name, amount in () if usage.is_taken(device) else (share or {}).items():
             if (left := usage.left(device, name)) < amount:
-                return 0.5, f"{quantity(max(left, 0))} of {quantity(amount)} {name} left, {text}"
+                return 0.5, f"only {quantity(max(left, 0))} of {name} left, {text}"
         return 0.5, text
 
     def _clash(self, at: int) -> Detail:

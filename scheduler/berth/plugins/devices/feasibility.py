@@ -42,7 +42,7 @@ class Feasibility:
         self._searched = self._verdicts = np.zeros(0, dtype=np.int64)
         """By node, the sum of its sites' stamps at the last search, and what that found."""
         self._long_searches = 0
-        self._preparation: Iterator[bool] = iter(())
+        self._preparation: Iterator[bool] | None = None
         self._prepared_at = 0
 
     def verdicts(self, nodes: Nodes) -> Ints:
@@ -63,12 +63,16 @@ class Feasibility:
         devices = self._inventory.reachable(node, self._relevant)
         return allocate(self.claims, devices, self._inventory.usage, steps)
 
-    def prepare(self) -> bool:
-        """Do a little of what a first call of `verdicts` would. False once that is all done."""
+    def is_prepared(self) -> bool:
+        """Whether `verdicts` would be quick."""
         version = self._inventory.catalog.version
-        if version - self._prepared_at > _MANY_DEVICES:
+        if self._preparation is None and version - self._prepared_at > _MANY_DEVICES:
             self._prepared_at, self._preparation = version, self._preparations()
-        return next(self._preparation, False)
+        return self._preparation is None
+
+    def prepare(self) -> None:
+        if self._preparation and not next(self._preparation, False):
+            self._preparation = None
 
     def _preparations(self) -> Iterator[bool]:
         catalog = self._inventory.catalog
