@@ -171,19 +171,10 @@ class ClaimWriter:
         """By the API server's account, which lags behind pods that have gone."""
         if account.sent and account.sent.decision is decision:
             return True
-        usage, added = self._ledger.committed, []
-        try:
-            for key, share in decision.holdings:
-                if (device := self._inventory.catalog.by_id.get(key)) is None:
-                    raise ClaimError(account, f"was to have {key[2]}, which is no longer published")
-                if not usage.has_room(device, share):
-                    return False
-                usage.add(key, share)
-                added.append((key, share))
-            return True
-        finally:
-            for holding in added:
-                usage.remove(*holding)
+        devices, holdings = self._inventory.catalog.by_id, decision.holdings
+        if gone := next((key[2] for key, _ in holdings if key not in devices), ""):
+            raise ClaimError(account, f"was to have {gone}, which is no longer published")
+        return self._ledger.committed.has_room_for((devices[key], share) for key, share in holdings)
 
     async def _until_vacated(self, account: ClaimAccount, decision: AssumedAllocation) -> None:
         """Wait for the controller manager to clear the claims of pods that have gone."""

@@ -45,6 +45,10 @@ class Inventory:
                 for number in {device.site.number, *(d.site.number for ds in rivals for d in ds)}:
                     self.stamps[number] = self._random.getrandbits(48)
 
+    def has_room(self, holdings: Iterable[Holding]) -> bool:
+        devices = self.catalog.by_id
+        return self.usage.has_room_for((devices[k], share) for k, share in holdings if k in devices)
+
     def with_room(self, candidates: Candidates) -> Ints:
         """The slots of the candidates that are free enough, counters aside."""
         slots = candidates.slots

@@ -6,9 +6,11 @@ preemption, gangs and forecasts need to know of devices.
 """
 
 from collections import OrderedDict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from berth import PODS, Context, Nodes, Pod
 from berth.model.device_claims import FINALIZER, Consumer, ResourceClaim
@@ -16,7 +18,6 @@ from berth.model.kinds import DEVICE_CLASSES, RESOURCE_CLAIMS
 from berth.model.selectors import NodeSelector
 from berth.plugins.devices import extended
 from berth.plugins.devices.allocator import AllocationError, Pick, SearchTooLongError, allocate
-from berth.plugins.devices.catalog import DeviceId
 from berth.plugins.devices.inventory import Inventory
 from berth.plugins.devices.results import node_selector
 from berth.plugins.devices.usage import Holding, Usage, holding_of
@@ -104,6 +105,13 @@ class ClaimAccount:
         return min(self.users.values(), key=_seniority).uid if self.users else ""
 
 
+class _TakenOff(NamedTuple):
+    pod: Pod
+    decisions: dict[str, AssumedAllocation]
+    had_room: bool
+    """False if a driver had since changed its devices, so that they could not be given anew."""
+
+
 class DeviceLedger:
     def __init__(self, context: Context) -> None:
         self.accounts: dict[str, ClaimAccount] = {}
@@ -115,8 +123,8 @@ class DeviceLedger:
         self._inventory = context.shared(Inventory)
         self._used: dict[str, list[ClaimAccount]] = {}
         """By the UID of a placed pod."""
-        self._earlier: OrderedDict[str, set[DeviceId]] = OrderedDict()
-        """What a claim had before its pod was taken off, so that undoing that changes nothing."""
+        self._taken_off: OrderedDict[int, _TakenOff] = OrderedDict()
+        """By the identity of a `Pod`, since undoing a trial brings back that very object."""
         self._follows_pods = False
         context.subscribe(RESOURCE_CLAIMS, self._claim_changed)
         context.subscribe(DEVICE_CLASSES, lambda *_: self._follow_pods())
@@ -161,9 +169,6 @@ class DeviceLedger:
         claim, decision = account.claim, account.decision
         sent = account.sent and account.sent.decision
         if decision and not decision.users and decision is not sent:
-            self._earlier[account.key] = {pick.device.id for pick in decision.picks}
-            if len(self._earlier) > _REMEMBERED:
-                self._earlier.popitem(last=False)
             decision = account.decision = None
         allocation = claim and claim.status.allocation
         results = allocation.devices.results if allocation else ()
@@ -215,8 +220,7 @@ class DeviceLedger:
             if new and new.node_name == old.node_name:
                 self._place(new)
                 return
-            for account in self._used.pop(old.uid):
-                self._leave(old, account)
+            self._take_off(old)
         if new and (new.resource_claims or self.served(new, new.node_name)):
             self._place(new)
 
@@ -237,6 +241,8 @@ class DeviceLedger:
         unserved = {each: each.claim for each in new if each.is_open and not _reserves(each, pod)}
         if implied and accounts[-1] in unserved:
             unserved[accounts[-1]] = accounts[-1].claim or implied
+        for account in self._restore(pod, unserved):
+            del unserved[account]
         self._decide(pod, {account: claim for account, claim in unserved.items() if claim})
         for account in accounts:
             if account in new and account.decision and not _reserves(account, pod):
@@ -244,6 +250,37 @@ class DeviceLedger:
             self._set_user(account, pod.uid, pod)
         if pod.extra and BOUND in pod.extra.keys:
             self.set_started(pod, True)
+
+    def _take_off(self, pod: Pod) -> None:
+        accounts = self._used.pop(pod.uid)
+        decisions = {each.key: each.decision for each in accounts if each.decision}
+        for account in accounts:
+            self._leave(pod, account)
+        if decisions:
+            had_room = self._have_room(
+                decisions[a.key] for a in accounts if a.key in decisions and a.is_open
+            )
+            self._taken_off[id(pod)] = _TakenOff(pod, decisions, had_room)
+            if len(self._taken_off) > _REMEMBERED:
+                self._taken_off.popitem(last=False)
+
+    def _restore(self, pod: Pod, unserved: Iterable[ClaimAccount]) -> list[ClaimAccount]:
+        """Give a pod what it had, unless that was taken while its trial was set aside."""
+        if (earlier := self._taken_off.pop(id(pod), None)) is None:
+            return []
+        had = {
+            each: earlier.decisions[each.key] for each in unserved if each.key in earlier.decisions
+        }
+        if earlier.had_room and not self._have_room(had.values()):
+            return []
+        for account, decision in had.items():
+            account.decision = decision
+            decision.users.add(pod.uid)
+            self.settle(account)
+        return list(had)
+
+    def _have_room(self, decisions: Iterable[AssumedAllocation]) -> bool:
+        return self._inventory.has_room(held for each in decisions for held in each.holdings)
 
     def _leave(self, pod: Pod, account: ClaimAccount) -> None:
         if account.decision:
@@ -284,14 +321,9 @@ class DeviceLedger:
         # A device whose pod has gone is not ours to write until its claim has been cleared.
         held, used = self.committed.shares, inventory.usage.shares
         preferred = sorted(preferred, key=lambda each: each.id in held and each.id not in used)
-        orders = [preferred]
-        earlier = {key for each in claims for key in self._earlier.pop(each.key, ())}
-        if earlier and not any(c.takes_all for w in wanted for each in w.requests for c in each):
-            orders.insert(0, [each for each in preferred if each.id in earlier])
-        for devices in orders:
-            with suppress(AllocationError, SearchTooLongError):
-                if solution := allocate(wanted, devices, inventory.usage):
-                    return solution.picks
+        with suppress(AllocationError, SearchTooLongError):
+            if solution := allocate(wanted, preferred, inventory.usage):
+                return solution.picks
         # The filter searched in this order, and so may have missed a fault or a long detour.
         solution = allocate(wanted, listed, inventory.usage) if preferred != listed else None
         return solution.picks if solution else None

@@ -1,5 +1,7 @@
 """Which devices are held, and whether one has room for another holder."""
 
+from collections.abc import Iterable
+
 from berth.model.device_claims import AllocatedDevice
 from berth.model.quantity import to_nanos
 from berth.plugins.devices.catalog import DeviceId, Published
@@ -49,6 +51,20 @@ class Usage:
         if share is None or self.is_taken(device):
             return False
         return all(amount <= self.left(device, name) for name, amount in share.items())
+
+    def has_room_for(self, wanted: Iterable[tuple[Published, Share]]) -> bool:
+        """For all of them together."""
+        added: list[Holding] = []
+        try:
+            for device, share in wanted:
+                if not self.has_room(device, share):
+                    return False
+                self.add(device.id, share)
+                added.append((device.id, share))
+            return True
+        finally:
+            for holding in added:
+                self.remove(*holding)
 
     def short_counter(self, device: Published) -> tuple[str, str] | None:
         """For a device that is not in use, a counter of which others have left too little."""
