@@ -35,3 +35,10 @@ def test_it_names_a_constraint():
     claim, target = gpu_pod("p", request(count=2), devices=rules)
     answer = explained(target, claim, device_class(), *gpu_node("n", [T4, T4 | {"name": "e"}]))
     assert f"a different {DRIVER}/root" in answer["causes"][0]["note"]
+
+
+def test_the_nearest_node_is_one_that_could_ever_serve_the_request():
+    claim, target = gpu_pod("p", request(count=2))
+    full = allocated(HOLDER[0], "n", "gpu-0", "gpu-1", pods=[HOLDER[1]])
+    others = [claim, device_class(), *gpu_node("small", 1), *gpu_node("n", 2), full, HOLDER[1]]
+    assert "the nearest, n," in explained(target, *others)["causes"][0]["note"]

@@ -18,7 +18,7 @@ from tests.support.devices import (
 from tests.support.engine import identified
 from tests.support.manifests import created, pod
 from tests.support.queues import queue
-from tests.support.quotas import quota
+from tests.support.quotas import GPU, quota
 
 HALF = request(capacity={"memory": "40Gi"})
 MODELS = [device("t4", {"model": "T4"}), device("h100", {"model": "H100"})]
@@ -146,3 +146,10 @@ def test_the_search_goes_on_past_nodes_on_which_only_the_count_would_be_right():
     harness = DeviceHarness(*nodes, *urgent)
     harness.run()
     assert harness.evicted() == ["n7-h100"]
+
+
+def test_a_plain_request_does_not_pass_a_limit_on_the_class():
+    serving, limit = device_class(extendedResourceName=GPU), queue("default", capability={GPUS: 1})
+    harness = DeviceHarness(*gpu_node("n", 4), limit, serving)
+    harness.apply(pod("two", requests={GPU: 2}), pod("one", requests={GPU: 1}))
+    assert (harness.binds(), counted(harness)) == ({"one": "n"}, {"one": 1000})

@@ -14,8 +14,9 @@ from berth import PODS, ClusterApi, Context, Pod, RequestError
 from berth.model.device_claims import FINALIZER, MAX_CONSUMERS, Consumer, ResourceClaim
 from berth.model.kinds import RESOURCE_CLAIMS
 from berth.plugins.devices import extended
+from berth.plugins.devices.accounts import AssumedAllocation, ClaimAccount, Write
 from berth.plugins.devices.inventory import Inventory
-from berth.plugins.devices.ledger import AssumedAllocation, ClaimAccount, DeviceLedger, Write
+from berth.plugins.devices.ledger import DeviceLedger
 from berth.plugins.devices.results import allocation
 
 DOUBT_SECONDS = 120

@@ -82,17 +82,17 @@ class Classes:
 
     def _assign_resources(self) -> None:
         """Of the classes that name one resource, the newest serves it, as upstream."""
+        before = self.serving, self._unmetered
         self.serving = {IMPLICIT_RESOURCE_PREFIX + name: name for name in self.by_name}
         for name in sorted(sorted(self.by_name, reverse=True), key=self._created):
             if resource := self.by_name[name].device_class.spec.extended_resource_name:
                 self.serving[resource] = name
-        unmetered = {
+        self._unmetered = {
             resource
             for resource, name in self.serving.items()
             if resource.startswith(IMPLICIT_RESOURCE_PREFIX) or not self.by_name[name].is_plain
         }
-        if unmetered != self._unmetered:
-            self._unmetered = unmetered
+        if before != (self.serving, self._unmetered):
             self._context.recount()
 
     def _created(self, name: str) -> float:

@@ -5,7 +5,6 @@ from collections.abc import Hashable
 
 from berth import ExtraRequests, Pod
 from berth.model.device_claims import DeviceClaim, ExactRequest, ResourceClaim, parse_spec
-from berth.model.devices import IMPLICIT_RESOURCE_PREFIX
 from berth.model.kinds import DEVICE_CLASSES, RESOURCE_CLAIMS
 from berth.model.quantity import DEVICES_SUFFIX, MAX_AMOUNT
 from berth.plugins.devices.catalog import sizes_of
@@ -17,17 +16,18 @@ from berth.plugins.devices.usage import holding_of, thousandths
 
 def extra_requests(pod: Pod, ledger: DeviceLedger, inventory: Inventory) -> ExtraRequests | None:
     """A pod's own whole, local devices are metered, so the engine's arithmetic applies to them."""
-    classes, served = inventory.classes, ledger.served(pod)
-    unmetered = {resource for resource in served if not classes.is_metered(resource)}
-    keys: list[Hashable] = [(DEVICE_CLASSES, served[resource]) for resource in sorted(unmetered)]
+    served = ledger.served(pod, pod.node_name)
+    if any(not each.entry for each in pod.resource_claims):
+        served = {}  # The claim that was made for them counts instead.
+    if not (pod.resource_claims or served):
+        return None
+    keys: list[Hashable] = [(DEVICE_CLASSES, name) for name in served.values()]
     amounts, basis = Counter[str](), []
     for resource, name in served.items():
-        if resource.startswith(IMPLICIT_RESOURCE_PREFIX):
-            amounts[name] += 1000 * pod.requests[resource]
-            unmetered.add(name + DEVICES_SUFFIX)
-    if not (pod.resource_claims or unmetered):
-        return None
-    for entry in {each.name: each for each in pod.resource_claims if each.entry}.values():
+        amounts[name] += 1000 * pod.requests[resource]
+    unmetered = {name + DEVICES_SUFFIX for name in amounts}
+    unmetered.update(r for r in served if not inventory.classes.is_metered(r))
+    for entry in {each.name: each for each in pod.resource_claims}.values():
         account = ledger.accounts.get(key := f"{pod.namespace}/{entry.name}")
         keys.append((RESOURCE_CLAIMS, key))
         basis.append(standing(account.claim if account else None))

@@ -30,12 +30,13 @@ from berth.model.meta import Kind
 from berth.model.pod import PodClaim
 from berth.model.requests import NO_DEVICES, shortage_of
 from berth.plugins.devices import counting, extended
+from berth.plugins.devices.accounts import ClaimAccount
 from berth.plugins.devices.allocator import AllocationError
 from berth.plugins.devices.binding import ClaimWriter
 from berth.plugins.devices.explaining import Unmet
 from berth.plugins.devices.feasibility import ERROR, NO_ROOM, TOO_FEW, TOO_LONG, Feasibility
 from berth.plugins.devices.inventory import Inventory
-from berth.plugins.devices.ledger import ClaimAccount, DeviceLedger
+from berth.plugins.devices.ledger import DeviceLedger
 from berth.plugins.devices.preparation import Preparation
 
 _ELSEWHERE = "resourceclaim not available on the node"
@@ -171,7 +172,9 @@ class DynamicResources(Plugin):
 
     def _why_absent(self, pod: Pod, entry: PodClaim) -> str:
         if not entry.name:
-            return f'no ResourceClaim has been made yet from the template "{entry.template}"'
+            return (
+                f'no ResourceClaim has been made from template "{entry.template}": does it exist?'
+            )
         claim = self.context.get(RESOURCE_CLAIMS, entry.name, pod.namespace)
         if claim is None:
             return f'could not find ResourceClaim "{pod.namespace}/{entry.name}"'

@@ -53,13 +53,13 @@ class Unmet:
             yield Obstacle("No devices go together", self._clash, note=note, nodes=rejected)
 
     def _nearness(self, alternatives: list[Candidates]) -> Ints:
-        """Free candidates count most, then candidates in use, then other devices of the class."""
+        """Having enough candidates counts most, then free ones, and last the class's others."""
         inventory, each = self._inventory, alternatives[-1]
         slots = np.flatnonzero(inventory.catalog.site_of)
         tiers = (inventory.with_room(each), each.slots, slots[each.of_class.verdicts(slots) == YES])
         counts = (inventory.by_node(inventory.by_site(tier), self._nodes) for tier in tiers)
         free, selected, in_class = counts
-        return free * 10**6 + selected * 10**3 + in_class
+        return (selected >= each.least) * 10**9 + free * 10**6 + selected * 10**3 + in_class
 
     def _too_few(
         self, claim: ResourceClaim, alternatives: list[Candidates], short: Mask, nearest: int

@@ -8,101 +8,21 @@ preemption, gangs and forecasts need to know of devices.
 from collections import OrderedDict
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 from berth import PODS, Context, Nodes, Pod
-from berth.model.device_claims import FINALIZER, Consumer, ResourceClaim
+from berth.model.device_claims import ResourceClaim
 from berth.model.kinds import DEVICE_CLASSES, RESOURCE_CLAIMS
-from berth.model.selectors import NodeSelector
 from berth.plugins.devices import extended
+from berth.plugins.devices.accounts import AssumedAllocation, ClaimAccount
 from berth.plugins.devices.allocator import AllocationError, Pick, SearchTooLongError, allocate
 from berth.plugins.devices.inventory import Inventory
-from berth.plugins.devices.results import node_selector
-from berth.plugins.devices.usage import Holding, Usage, holding_of
+from berth.plugins.devices.usage import Usage, holding_of
 
 BOUND = "bound"
 """Among a pod's extra keys, it tells one that the API server has bound from one that is assumed."""
 
 _REMEMBERED = 4096
-
-
-@dataclass(eq=False)
-class AssumedAllocation:
-    """An allocation that is not written yet."""
-
-    claim: ResourceClaim
-    picks: list[Pick]
-    node_name: str
-    users: set[str] = field(default_factory=set)
-
-    @cached_property
-    def node_selector(self) -> NodeSelector | None:
-        return node_selector(self.picks, self.node_name)
-
-    @cached_property
-    def holdings(self) -> list[Holding]:
-        return [(p.device.id, p.share) for p in self.picks if not p.candidates.request.admin_access]
-
-
-@dataclass(eq=False, slots=True)
-class Write:
-    """A change to a claim's status that has been sent, and that the cache does not show."""
-
-    version: int
-    """The claim's resourceVersion, on which it is conditional."""
-    decision: AssumedAllocation | None
-    lapses: float | None = None
-    """If no answer ever came, the time by which it can no longer take effect."""
-
-
-@dataclass(eq=False, slots=True)
-class ClaimAccount:
-    """Of one claim. `claim` is None while it does not exist."""
-
-    key: str
-    claim: ResourceClaim | None = None
-    users: dict[str, Pod] = field(default_factory=dict)
-    """The placed pods that need it."""
-    started: tuple[str, ...] = ()
-    """Pods that were bound or on their way to it, and so are gone once they are not placed."""
-    decision: AssumedAllocation | None = None
-    sent: Write | None = None
-    joining: tuple[Consumer, ...] = ()
-    """The pods that are waiting to be written into `reservedFor`."""
-    counted: list[Holding] = field(default_factory=list)
-    committed: list[Holding] = field(default_factory=list)
-
-    @property
-    def is_allocated(self) -> bool:
-        """By the API server, and not about to be freed by the controller manager."""
-        claim = self.claim
-        if claim is None or claim.status.allocation is None:
-            return False
-        consumers = claim.status.reserved_for
-        return not (
-            consumers
-            and self.users.keys() <= (self.decision.users if self.decision else set())
-            and all(each.uid in self.started for each in consumers)
-            and FINALIZER in claim.metadata.finalizers
-        )
-
-    @property
-    def is_open(self) -> bool:
-        """Whether devices have still to be found for it."""
-        return not (self.decision or self.is_allocated)
-
-    @property
-    def node_selector(self) -> NodeSelector | None:
-        if self.claim and self.claim.status.allocation and self.is_allocated:
-            return self.claim.status.allocation.node_selector
-        return self.decision.node_selector if self.decision else None
-
-    @property
-    def payer(self) -> str:
-        """Of the pods that share it, the one under whose queue it counts."""
-        return min(self.users.values(), key=_seniority).uid if self.users else ""
 
 
 class _TakenOff(NamedTuple):
@@ -142,8 +62,9 @@ class DeviceLedger:
         """The pod's extended resources that classes serve, less those that its node reports."""
         serving = self._inventory.classes.serving
         found = {r: serving[r] for r in pod.requests if r in serving}
-        if found and node_name and (node := self._context.node(node_name)):
-            return {r: name for r, name in found.items() if r not in node.allocatable}
+        if found and node_name:
+            node = self._context.node(node_name)
+            return {r: name for r, name in found.items() if node and r not in node.allocatable}
         return found
 
     def set_started(self, pod: Pod, started: bool) -> None:
@@ -345,7 +266,3 @@ def _is_a_pods_own(claim: ResourceClaim) -> bool:
 
 def _reserves(account: ClaimAccount, pod: Pod) -> bool:
     return account.claim is not None and account.claim.is_reserved_for(pod.uid)
-
-
-def _seniority(pod: Pod) -> tuple[float, str]:
-    return pod.created, pod.uid

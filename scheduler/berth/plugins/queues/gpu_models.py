@@ -35,9 +35,9 @@ class GpuModels:
         return before != {(r, model) for r, models in self.present.items() for model in models}
 
     def on_node(self, pod: Pod, node_name: str) -> Pod:
-        """A GPU that the node does not report, as when a DeviceClass serves it, has no model."""
+        """A GPU that the node does not report, as when its plugin is down, has no model."""
         models = self._of_node.get(node_name)
-        if models is None and node_name:
+        if models is None and node_name and not pod.extra:
             models = dict.fromkeys(filter(is_named_gpu, pod.requests), "")
         return _with_models(pod, models) if models else pod
 
