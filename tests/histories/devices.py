@@ -27,7 +27,7 @@ class DeviceModel(Model):
     def __init__(self, dice, shareable):
         self.device_claims = {}
         self._shareable = shareable
-        self._watched_until = 0
+        self._watched_until = self._cleared_until = 0
         super().__init__(dice)
 
     def manifests(self):
@@ -52,6 +52,8 @@ class DeviceModel(Model):
         stored["metadata"] |= changes["metadata"]
         self.note(f"  claim {name} has {devices_of(stored)}")
         self._store(stored)
+        if "status" in changes and not devices_of(stored):
+            self._cleared_until = self._watched_until
         given = Counter(each for claim in self.device_claims.values() for each in devices_of(claim))
         if twice := [device for device, count in given.items() if count > 1]:
             raise CheckError(OVERFULL, f"{twice[0]} is in two claims")
@@ -67,6 +69,11 @@ class DeviceModel(Model):
             if nodes != [node_name] * pod.gpus or not is_kept:
                 raise CheckError(OVERFULL, f"{name} is bound without its devices")
         super().bind(name, node_name)
+
+    def has_stranded_devices(self, binding):
+        waiting = (name for name, pod in self.pods.items() if not (pod.node or name in binding))
+        has_devices = (devices_of(self.device_claims.get(name, {})) for name in waiting)
+        return any(has_devices) or self.now <= self._cleared_until
 
     def check_for_leaks(self):
         for name, stored in self.device_claims.items():

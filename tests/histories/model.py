@@ -48,6 +48,10 @@ class Model:
     def manifests(self):
         return [each.manifest() for kind in self._objects.values() for each in kind.values()]
 
+    def has_stranded_devices(self, binding):
+        """Whether a waiting pod's claim has devices, as far as a scheduler can know."""
+        return False
+
     def check_for_leaks(self):
         """Only devices can leak."""
 

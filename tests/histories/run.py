@@ -170,7 +170,8 @@ class Run:
         for batch in evictions.values():
             victims = [model.pods[each.name] for _, order in batch for each in order.victims]
             self.checks.no_eviction_loop(victims)
-            if preemptor := batch[0][0]:
+            # Such devices look idle to the checks, but their pod is about to be tried again.
+            if (preemptor := batch[0][0]) and not model.has_stranded_devices(self.binding):
                 causes = [cause for _, order in batch for cause in order.causes]
                 reclaims = any(cause.startswith("Reclaimed") for cause in causes)
                 self.checks.eviction_gains(preemptor, victims, holds, reclaims)

@@ -30,9 +30,9 @@ def running(name, on, *devices, asked=None, **fields):
     return allocated(own, on, *devices, pods=[owner], **share), owner
 
 
-def members(size, *requests):
+def members(size, *requests, **fields):
     marks = {"labels": {GROUP_LABEL: "g"}, "annotations": {MIN_MEMBER: str(size)}}
-    return [each for n in range(size) for each in gpu_pod(f"g-{n}", *requests, **marks)]
+    return [each for n in range(size) for each in gpu_pod(f"g-{n}", *requests, **marks, **fields)]
 
 
 def test_an_urgent_pod_evicts_the_holder_of_the_device_that_it_selects():
@@ -153,3 +153,21 @@ def test_a_plain_request_does_not_pass_a_limit_on_the_class():
     harness = DeviceHarness(*gpu_node("n", 4), limit, serving)
     harness.apply(pod("two", requests={GPU: 2}), pod("one", requests={GPU: 1}))
     assert (harness.binds(), counted(harness)) == ({"one": "n"}, {"one": 1000})
+
+
+def test_a_victim_is_not_spared_because_each_member_alone_could_have_the_one_free_device():
+    small = running("small", "n", "gpu-0", "gpu-1")
+    large = running("large", "n", "gpu-2", "gpu-3", "gpu-4", priority=1)
+    harness = DeviceHarness(*gpu_node("n", 5), *small, *large, *members(4, priority=10))
+    harness.run()
+    assert sorted(harness.evicted()) == ["large", "small"]
+
+
+def test_a_victim_is_spared_if_a_later_one_frees_enough_devices():
+    small, large = (
+        running("small", "n", "gpu-0"),
+        running("large", "n", "gpu-1", "gpu-2", priority=1),
+    )
+    harness = DeviceHarness(*gpu_node("n", 3), *small, *large, *members(2, priority=10))
+    harness.run()
+    assert harness.evicted() == ["large"]

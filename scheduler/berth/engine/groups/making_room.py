@@ -83,12 +83,24 @@ class RoomByEviction:
             node = nodes.only(cast(int, nodes.position(homes[member.pod.uid])))
             return fits_without(member.profile, member.pod, node, [member.pod])
 
+        def fit_anew(together: list[Member]) -> bool:
+            """The plan may have given them the very devices of the victim that is back."""
+            with cluster.trial():
+                for pod, _ in together:
+                    cluster.remove(pod.uid)
+                for member in together:
+                    if not still_fits(member):
+                        return False
+                    cluster.place_on(member.pod, homes[member.pod.uid])
+            return True
+
+        with_devices = [member for member in members if member.pod.extra]
         for uid, plan in list(self.preemptions.items()):
             needed = []
             for victim in plan.victims:
                 members[0].profile.slicer.checkpoint()
                 cluster.place(victim)
-                if not all(map(still_fits, members)):
+                if not (all(map(still_fits, members)) and fit_anew(with_devices)):
                     cluster.remove(victim.uid)
                     needed.append(victim)
             self.preemptions[uid] = dataclasses.replace(plan, victims=tuple(needed))
