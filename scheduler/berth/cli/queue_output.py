@@ -118,7 +118,12 @@ def _queues(queues: list[QueueRow], classes: Collection[str]) -> list[str]:
         return []
     offered = queues[0].share
     gpus = (each for each in offered if is_named_gpu(each) or each in classes)
-    resource = max(gpus, key=lambda each: in_units(each, offered[each]), default="cpu")
+
+    def weight(resource: str) -> tuple[float, bool]:
+        """A class may serve a named resource, and then pods ask for either."""
+        return in_units(resource, offered[resource]), any(row.used.get(resource) for row in queues)
+
+    resource = max(gpus, key=weight, default="cpu")
     unit = "CPUS" if resource == "cpu" else "GPUS"
     rows = [["QUEUE", unit, "SHARE", "", "PAST", "LIMIT", "USED BY"]]
     for row in queues[:_MOST_QUEUES]:

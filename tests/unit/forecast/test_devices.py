@@ -2,10 +2,13 @@
 
 import pytest
 
-from berth.planning.forecast.hopeless import NO_NODE_FITS, OVER_LIMIT
+from berth.model.groups import GROUP_LABEL, MIN_MEMBER
+from berth.planning.forecast.hopeless import GANG_TOO_LARGE, NO_NODE_FITS, OVER_LIMIT
 from berth.planning.forecast.run_times import RunTimes
 from berth.planning.forecast.starts import NO_LIMIT, forecast
 from tests.support.claimed_gpus import CLASS, DEVICES, asking, holding, machine
+from tests.support.device_clusters import gpu_pod
+from tests.support.devices import request
 from tests.support.engine import Harness
 from tests.support.forecasts import NOW, starts_of
 from tests.support.queues import queue
@@ -51,3 +54,11 @@ def test_a_pod_whose_claim_is_yet_to_be_written_holds_its_devices():
     harness.run()
     [found] = forecast(harness.scheduler, RunTimes(), [user["metadata"]["uid"]]).values()
     assert found.latest.time >= harness.now + 100
+
+
+@pytest.mark.parametrize(("size", "why"), [(2, NO_LIMIT), (3, GANG_TOO_LARGE)])
+def test_a_gang_may_need_more_whole_nodes_than_there_are(size, why):
+    marks = {"labels": {GROUP_LABEL: "g"}, "annotations": {MIN_MEMBER: str(size)}}
+    members = (each for n in range(size) for each in gpu_pod(f"g{n}", request(count=2), **marks))
+    manifests = [*CLUSTER, *machine("m", 3), *holding("a-r", "n", 0), *members]
+    assert starts_of(*manifests)["g"][1] == why

@@ -16,6 +16,7 @@ from berth.planning.replay.replay import replay
 from berth.planning.replay.sample import Sample
 from berth.planning.replay.trace import TraceJob
 from berth.planning.snapshot import OfflineScheduler
+from tests.support.devices import device_class, resource_slice
 from tests.support.manifests import node
 from tests.support.queues import queue
 from tests.support.quotas import quota
@@ -199,3 +200,10 @@ def test_the_text_compares_and_keeps_names_as_text(trace, tmp_path):
     assert ["Worst", "wait", "1m30s", "0s"] in map(str.split, lines)
     assert all(line.isprintable() and len(line) <= 80 for line in lines)
     assert (done.exit_code, lines[-1]) == (0, "2 of 2 jobs started.")
+
+
+@pytest.mark.parametrize("served", [{}, {"extendedResourceName": GPU}], ids=["plain", "serving"])
+def test_jobs_take_the_devices_of_a_class(served):
+    cluster = [device_class(**served), node("n"), resource_slice("n", 4)]
+    result = played(cluster, [("a1", 0, 50, 3), ("a2", 1, 5, 2), ("a3", 2, 5, 1)])
+    assert (result.gpus, [each.start for each in result.jobs]) == (4, [0, 50, 2])

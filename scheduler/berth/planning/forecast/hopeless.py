@@ -39,12 +39,12 @@ def why_hopeless(
             gangs[group].append(member)
     for group, members in gangs.items():
         empty.clock()
-        why = _of_gang(group, members)
+        why = _of_gang(group, members, empty.clock)
         found |= {pod.uid: found[pod.uid] or why for pod, _ in members}
     return {uid: why for uid, why in found.items() if why}
 
 
-def _likeness(pod: Pod) -> Hashable:
+def _likeness(pod: Pod) -> tuple[Hashable, ...]:
     """One owner can have pods of several roles."""
     claims = tuple(each.template or each.name for each in pod.resource_claims)
     return pod.owner or pod.uid, pod.footprint, pod.required_nodes, pod.tolerations, claims
@@ -62,7 +62,7 @@ def _of_pod(member: Member) -> str:
     return ""
 
 
-def _of_gang(group: Group, members: Sequence[Member]) -> str:
+def _of_gang(group: Group, members: Sequence[Member], pause: Pause) -> str:
     cluster, spec, needed = members[0].profile.cluster, group.spec, group.missing
     if isinstance(spec, str) or not 0 < needed <= len(members):
         return ""
@@ -72,7 +72,34 @@ def _of_gang(group: Group, members: Sequence[Member]) -> str:
     with suppress(PluginError), cluster.trial():
         if not DomainCapacity(cluster, members, spec.topology_key).nearest(needed):
             return GANG_TOO_LARGE
+        if _are_interchangeable(members) and _runs_out_of_devices(members[:needed], pause):
+            return GANG_TOO_LARGE
     return ""
+
+
+def _are_interchangeable(members: Sequence[Member]) -> bool:
+    """Whether where one is placed makes no difference to how many fit."""
+    pod = members[0].pod
+    return (
+        len({_likeness(each)[1:] for each, _ in members}) == 1
+        and all(each.template for each in pod.resource_claims)
+        and not any(leans_on_others(p) or p.anti_affinity.required for p, _ in members)
+    )
+
+
+def _runs_out_of_devices(members: Sequence[Member], pause: Pause) -> bool:
+    """No arithmetic covers devices that can be shared or partitioned, so the members are placed."""
+    for pod, profile in members:
+        pause()
+        if not (pod.extra and pod.extra.unmetered):
+            break
+        diagnosis = profile.pre_filter(pod, nodes := profile.cluster.nodes)
+        if diagnosis.refusal is not None:
+            break
+        if not (fitting := nodes.where(profile.filter(pod, diagnosis).fitting)):
+            return True
+        profile.cluster.place_on(pod, fitting[0].name)
+    return False
 
 
 def _least_requests(members: Sequence[Member], needed: int) -> Counter[str]:

@@ -8,9 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from berth.framework.settings import Settings
-from berth.model.gpus import models_of
+from berth.model.devices import IMPLICIT_RESOURCE_PREFIX
+from berth.model.gpus import gpu_classes, models_of
+from berth.model.kinds import DEVICE_CLASSES
 from berth.model.meta import InputError
 from berth.model.node import Node
+from berth.model.quantity import DEVICES_SUFFIX
 from berth.model.selectors import Selector
 from berth.model.taints import Taint, Toleration, untolerated
 from berth.model.wording import counted, some, taint_text
@@ -132,8 +135,8 @@ def replay(
     engine = OfflineScheduler(snapshot, settings, seed, pool, explains=False)
     nodes = engine.cluster.nodes
     in_service = list(filter(_is_in_service, nodes))
-    resource, gpus = _commonest_gpu(in_service)
-    with_gpus = (node for node in in_service if node.allocatable.get(resource))
+    resource, counts = _commonest_gpu(engine, in_service)
+    gpus, with_gpus = counts.total(), (node for node in in_service if counts[node.name])
     taints = dict.fromkeys(taint for node in with_gpus for taint in untolerated(node.taints, ()))
     tolerations = tuple(Toleration(t.key, "Equal", t.value, t.effect) for t in taints)
     player = Player(engine, jobs, teams, resource, tolerations)
@@ -147,16 +150,25 @@ def _is_in_service(node: Node) -> bool:
     return not (node.unschedulable or any(key.startswith(_OUT_OF_SERVICE) for key in keys))
 
 
-def _commonest_gpu(nodes: Sequence[Node]) -> tuple[str, int]:
-    totals: Counter[str] = Counter()
+def _commonest_gpu(engine: OfflineScheduler, nodes: Sequence[Node]) -> tuple[str, Counter[str]]:
+    """The resource to request, and how many each node has. A class serves one without a claim."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
     for node in nodes:
-        totals.update({resource: node.allocatable[resource] for resource in models_of(node)})
-    if not +totals:
+        for resource in models_of(node):
+            counts[resource][node.name] = node.allocatable[resource]
+    for each in engine.cluster.objects(DEVICE_CLASSES).all():
+        name, offers = each.metadata.name, engine.cluster.table.offers
+        resource = each.spec.extended_resource_name or IMPLICIT_RESOURCE_PREFIX + name
+        for node in nodes if gpu_classes([each]) else ():
+            if resource not in node.allocatable:
+                thousandths = offers.get(node.name, {}).get(name + DEVICES_SUFFIX, 0)
+                counts[resource][node.name] = thousandths // 1000
+    if not any(each.total() for each in counts.values()):
         raise InputError(
-            "A trace needs nodes with GPUs, such as nvidia.com/gpu in status.allocatable. "
-            "Give them with -f FILE or --from-cluster."
+            "A trace needs nodes with GPUs, such as nvidia.com/gpu in status.allocatable, or a "
+            "DeviceClass and ResourceSlices. Give them with -f FILE or --from-cluster."
         )
-    return totals.most_common(1)[0]
+    return max(counts.items(), key=lambda item: item[1].total())
 
 
 def _notes(played: Sequence[PlayedJob], tolerated: Sequence[Taint]) -> Iterator[str]:
