@@ -83,13 +83,9 @@ class Inventory:
             for device in site.devices
         ]
 
-    def free_shares(self, class_name: str, nodes: Nodes) -> Ints:
-        """A row for each node, of `free` for its own devices of a class, padded with zeros."""
-        slots = self._context.memo(
-            (class_name, self.catalog.version, self.classes.by_name.get(class_name)),
-            lambda: self._slots_by_site(class_name),
-        )[self._local_sites(nodes)]
-        return np.where(slots >= 0, self.free[slots], 0) if slots.size else slots
+    def class_slots(self, class_name: str, nodes: Nodes) -> Ints:
+        """A row for each node, of the slots of its own devices of a class, padded with -1."""
+        return self._slots_by_site(class_name)[self._local_sites(nodes)]
 
     def _slots_by_site(self, class_name: str) -> Ints:
         catalog, slots = self.catalog, np.flatnonzero(self.catalog.site_of)

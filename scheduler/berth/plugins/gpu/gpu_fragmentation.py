@@ -1,13 +1,20 @@
-"""Fragmentation gradient descent (Weng et al., USENIX ATC 2023), for whole GPUs."""
+"""Fragmentation gradient descent (Weng et al., USENIX ATC 2023)."""
+
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from berth import MAX_SCORE, Arguments, Context, Ints, Nodes, Plugin, Pod
+from berth.model.quantity import DEVICES_SUFFIX
 from berth.model.requests import is_extended
+from berth.plugins.devices.dynamic_resources import DynamicResources
+from berth.plugins.devices.inventory import Inventory
 from berth.plugins.gpu.demand import Demand
-from berth.plugins.gpu.shapes import Shape
+from berth.plugins.gpu.device_order import FullestFirst
+from berth.plugins.gpu.stock import WHOLE, Room, Stock
 from berth.plugins.gpu.supply import Supply
+from berth.plugins.gpu.usability import loss
 
 _COST_OF_OPENING = 1e-4
 """For each idle GPU of a node. It breaks ties, and so keeps the emptier nodes whole."""
@@ -16,12 +23,13 @@ _COST_OF_OPENING = 1e-4
 class GPUFragmentation(Plugin):
     """Prefer the node on which the pod strands the fewest GPUs.
 
-    A node's fragmentation is its idle GPUs, times the share of GPU pods that could not run there.
+    A node's fragmentation is the idle GPU capacity that the next GPU pod could not use there.
     A pod that few nodes can take counts for more, so that others leave those nodes to it.
     """
 
     class Args(Arguments, frozen=True):
         resource_name: str = "nvidia.com/gpu"
+        device_class_names: tuple[str, ...] = ()
 
         def __post_init__(self) -> None:
             if not is_extended(self.resource_name):
@@ -31,42 +39,63 @@ class GPUFragmentation(Plugin):
 
     def __init__(self, args: Args, context: Context) -> None:
         super().__init__(args, context)
-        self._demand = Demand(context, args.resource_name)
+        self._demands = {args.resource_name: Demand(context, args.resource_name)}
 
     def pre_enqueue(self, pod: Pod) -> None:
         if self.args.resource_name in pod.requests:
-            self._demand.note_arrival(pod)
+            self._demands[self.args.resource_name].note_arrival(pod)
+        if pod.extra and (inventory := self._inventory):
+            self.context.shared(FullestFirst).profiles.add(pod.scheduler_name)
+            for resource, _ in pod.extra.amounts:
+                if resource.removesuffix(DEVICES_SUFFIX) in inventory.classes.by_name:
+                    self._demand(resource).note_arrival(pod)
 
     def score(self, pod: Pod, nodes: Nodes) -> Ints | int:
-        idle = nodes.free(self.args.resource_name)
+        stock = self._stock()
+        if not stock.has_gpus:
+            return 0
+        rooms = stock.rooms(nodes)
+        idle = np.max([room.idle for room in rooms.values()], axis=0)
         at_stake = idle > 0
         if not at_stake.any():
             return 0
-        cost = np.zeros(len(nodes))
-        cost[at_stake] = _COST_OF_OPENING * idle[at_stake]
-        if shapes := self._demand.commonest():
-            cost[at_stake] += self._growth(pod, nodes.where(at_stake), shapes)
+        cost = _COST_OF_OPENING / WHOLE * idle
+        before = {resource: room.where(at_stake) for resource, room in rooms.items()}
+        cost[at_stake] += self._loss(pod, nodes.where(at_stake), stock, before)
         saving = cost.max() - cost
         # Rounded down, so that the best nodes alone get the top score.
         return (MAX_SCORE * (saving / saving.max())).astype(np.int64) if saving.any() else 0
 
-    def _growth(self, pod: Pod, nodes: Nodes, shapes: dict[Shape, float]) -> NDArray[np.float32]:
-        """How much the pod would add to each node's fragmentation."""
-        gpu = self.args.resource_name
-        supply = self.context.memo(Supply, lambda: Supply(self.context.all_nodes, gpu))
-        weights, reaches = zip(*supply.weigh(shapes), strict=True)
-        # A row for each shape and a column for each node.
-        allowed = np.array([each.allowed for each in reaches])
-        fits_before = allowed.take(nodes.take(np.arange(allowed.shape[1])), axis=1)
-        fits_after = fits_before.copy()
-        for resource in set().union(*(each.requests for each in reaches)):
-            needed = np.array([each.requests.get(resource, 0) for each in reaches])[:, None]
-            free = nodes.free(resource)
-            fits_before &= needed <= np.maximum(free, 0)
-            fits_after &= needed <= np.maximum(free - pod.requests.get(resource, 0), 0)
-        shares = np.array(weights, dtype=np.float32) / sum(weights)
-        # Not `@`: BLAS would start threads, and may round equal columns differently.
-        before, after = (np.einsum("s,sn->n", shares, ~fits) for fits in (fits_before, fits_after))
-        idle = nodes.free(gpu)
-        growth: NDArray[np.float32] = (idle - pod.requests.get(gpu, 0)) * after - idle * before
-        return growth
+    def _loss(
+        self, pod: Pod, nodes: Nodes, stock: Stock, before: dict[str, Room]
+    ) -> NDArray[np.float64]:
+        """How many fewer of each node's GPUs the next GPU pod could use, on average."""
+        context, after = self.context, stock.rooms(nodes, pod)
+        lost, weight = np.zeros(len(nodes)), 0.0
+        for resource, room in before.items():
+            if commonest := self._demand(resource).commonest():
+                new_supply = partial(Supply, context.all_nodes, stock, resource)
+                shapes = context.memo((stock, resource), new_supply).weigh(commonest)
+                lost += loss(shapes, nodes, room, after[resource], pod.requests)
+                weight += sum(each for each, _ in shapes)
+        return lost / weight if weight else lost
+
+    @cached_property
+    def _inventory(self) -> Inventory | None:
+        """Not for `__init__`, when the other plugin may not have started."""
+        return self.context.shared(Inventory) if self.context.plugin(DynamicResources) else None
+
+    def _stock(self) -> Stock:
+        inventory, args = self._inventory, self.args
+        return self.context.memo(
+            (Stock, inventory and (inventory.catalog.version, inventory.classes.version)),
+            lambda: Stock(self.context, inventory, args.resource_name, args.device_class_names),
+        )
+
+    def _demand(self, resource: str) -> Demand:
+        if resource not in self._demands:
+            classes = self._inventory.classes.by_name if self._inventory else ()
+            kept = {self.args.resource_name, *(name + DEVICES_SUFFIX for name in classes)}
+            self._demands = {name: each for name, each in self._demands.items() if name in kept}
+            self._demands[resource] = Demand(self.context, resource)
+        return self._demands[resource]

@@ -2,15 +2,23 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from berth import Mask, Nodes
+from berth.model.devices import IMPLICIT_RESOURCE_PREFIX
+from berth.model.quantity import DEVICES_SUFFIX
 from berth.plugins.gpu.shapes import Constraints, Shape
+from berth.plugins.gpu.stock import Ask, Stock
 
 MAX_SCORED = 64
+"""For an extended resource. A class gets twice as many, since shares multiply the shapes."""
 _MAX_KEPT = 1024
 
 
 class Reach(NamedTuple):
-    requests: dict[str, int]
+    ask: Ask
+    needs: dict[str, int]
+    """Its requests for all but GPUs."""
     allowed: Mask
     """For each of all the nodes."""
     scarcity: float
@@ -18,11 +26,14 @@ class Reach(NamedTuple):
 
 
 class Supply:
-    """Good until any node changes."""
+    """For the shapes that ask for one resource. Good as long as the stock is."""
 
-    def __init__(self, nodes: Nodes, resource: str) -> None:
+    def __init__(self, nodes: Nodes, stock: Stock, resource: str) -> None:
         self._nodes = nodes
+        self._installed = stock.installed
+        self._any_gpus = np.max(list(stock.installed.values()), axis=0)
         self._resource = resource
+        self._limit = MAX_SCORED * (2 if resource.endswith(DEVICES_SUFFIX) else 1)
         self._allowed: dict[Constraints, Mask] = {}
         self._reaches: dict[Shape, Reach] = {}
 
@@ -33,24 +44,33 @@ class Supply:
             (weight * (reach := known.get(shape) or self._measure(shape)).scarcity, reach)
             for shape, weight in commonest.items()
         ]
-        if len(weighed) <= MAX_SCORED:
+        if len(weighed) <= self._limit:
             return weighed
         # Half go by number alone, or pods that are each pinned to a node would crowd out the rest.
-        half = MAX_SCORED // 2
+        half = self._limit // 2
         return weighed[:half] + sorted(weighed[half:], key=lambda each: -each[0])[:half]
 
     def _measure(self, shape: Shape) -> Reach:
         if len(self._reaches) >= _MAX_KEPT:
             self._reaches.clear()
             self._allowed.clear()
-        nodes, requests = self._nodes, dict(shape.requests)
+        nodes, gpus = self._nodes, self._installed[self._resource]
         if (allowed := self._allowed.get(shape.constraints)) is None:
             allowed = self._allowed[shape.constraints] = shape.constraints.allowed(nodes)
-        fits = allowed.copy()
-        for resource, amount in shape.requests:
+        ask = Ask.of(self._resource, dict(shape.requests)[self._resource])
+        needs = {name: amount for name, amount in shape.requests if self._is_need(name)}
+        fits = allowed & (gpus >= ask.gpus)
+        for resource, amount in needs.items():
             fits &= nodes.allocatable(resource) >= amount
-        gpus = nodes.allocatable(self._resource)
         usable = int(gpus @ fits)
-        scarcity = int(gpus @ (gpus >= requests[self._resource])) / usable if usable else 1.0
-        reach = self._reaches[shape] = Reach(requests, allowed, scarcity)
+        scarcity = int(self._any_gpus @ (self._any_gpus >= ask.gpus)) / usable if usable else 1.0
+        reach = self._reaches[shape] = Reach(ask, needs, allowed, scarcity)
         return reach
+
+    def _is_need(self, resource: str) -> bool:
+        """A node's free amount says nothing of devices that it shares or reaches by network."""
+        return not (
+            resource in self._installed
+            or resource.endswith(DEVICES_SUFFIX)
+            or resource.startswith(IMPLICIT_RESOURCE_PREFIX)
+        )
