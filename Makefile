@@ -93,4 +93,4 @@ bench-simulate: $(INSTALLED) ## Time berth simulate on 50,000 pods and 5,000 nod
 	$(BIN)/python -m benchmarks.simulate
 
 bench-gpu: $(INSTALLED) ## Count idle GPUs beside kube-scheduler; needs TRACES=FOLDER (docs/gpu.md)
-	$(BIN)/python -m benchmarks.gpu_packing "$(TRACES)"
+	$(BIN)/python -m benchmarks.gpu_packing "$(TRACES)" $(ARGS)

@@ -1,4 +1,4 @@
-"""Counts the GPUs left idle by Berth's gpu preset and by the real kube-scheduler.
+"""Counts the GPUs left idle by Berth's gpu preset, by best fit and by the real kube-scheduler.
 
 Run it with `make bench-gpu TRACES=FOLDER`. docs/gpu.md gives the method.
 """
@@ -14,12 +14,14 @@ from statistics import mean
 
 import msgspec
 
+from benchmarks.gpu_best_fit import by_gpu, by_node, run_best_fit
 from benchmarks.gpu_traces import GPU, NODE_LIST, TRACES, Workload, load_workload, pod_list
 from berth.config.presets import load_settings
 from berth.engine.instructions import Bind
 from berth.engine.scheduler import Scheduler
-from berth.model.kinds import NODES, PODS
-from tests.support.control_plane import ControlPlane
+from berth.model.kinds import DEVICE_CLASSES, NODES, PODS, RESOURCE_CLAIMS, RESOURCE_SLICES
+from tests.support.allocations import faults, stored
+from tests.support.control_plane import DEVICE_GATES, ControlPlane
 
 MOST_ALLOCATED = {
     "type": "MostAllocated",
@@ -29,6 +31,8 @@ PEERS = {
     "default profile": [],
     "MostAllocated": [{"name": "NodeResourcesFit", "args": {"scoringStrategy": MOST_ALLOCATED}}],
 }
+MODES = ("whole", "shares")
+BEST_FITS = {"best fit, by node": by_node, "best fit, by GPU": by_gpu}
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "berth", "gpu-packing")
 
 
@@ -44,8 +48,13 @@ def run_berth(workload: Workload) -> tuple[int, float]:
 
     for node in workload.nodes:
         add(NODES, node)
+    for each in workload.devices():
+        add(DEVICE_CLASSES if each["kind"] == "DeviceClass" else RESOURCE_SLICES, each)
+    pods, claims = workload.pods, workload.claims
     started = time.process_time()
-    for pod in workload.pods:
+    for pod in pods:
+        if claim := claims.get(pod["metadata"]["name"]):
+            add(RESOURCE_CLAIMS, claim)
         add(PODS, pod)
         while scheduler.step():
             pass
@@ -56,10 +65,13 @@ def run_berth(workload: Workload) -> tuple[int, float]:
 
 def run_peer(workload: Workload, plugin_config: list[dict]) -> int:
     with ControlPlane() as plane:
-        plane.api.create_all(workload.nodes)
+        plane.api.create_all(
+            [*workload.nodes, *workload.devices(decoys=True), *workload.claims.values()]
+        )
         profile = {"schedulerName": "packer", "pluginConfig": plugin_config}
         # One worker samples nodes in turn just as sixteen do, for less CPU.
-        plane.start_kube_scheduler({"profiles": [profile], "parallelism": 1})
+        gates = [DEVICE_GATES] if workload.shares else []
+        plane.start_kube_scheduler({"profiles": [profile], "parallelism": 1}, *gates)
         placed, undecided = set(), {pod["metadata"]["name"] for pod in workload.pods}
         with plane.api.watch("Pod") as watch:
             events = iter(watch)
@@ -79,11 +91,14 @@ def run_peer(workload: Workload, plugin_config: list[dict]) -> int:
             for pod in others:
                 plane.api.create(pod)
             await_verdicts(lambda: undecided)
+        if workload.shares and (wrong := list(faults(stored(plane.api)))):
+            print(f"  kube-scheduler made {len(wrong)} faults, such as: {wrong[0]}")
     return workload.idle_gpus(placed)
 
 
 def cached_peer(workload: Workload, plugin_config: list[dict]) -> int:
-    inputs = json.dumps([workload.nodes, workload.pods, plugin_config]).encode()
+    devices = [*workload.devices(decoys=True), *workload.claims.values()]
+    inputs = json.dumps([workload.nodes, workload.pods, plugin_config, *devices]).encode()
     path = CACHE / hashlib.sha256(inputs).hexdigest()
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
@@ -91,22 +106,30 @@ def cached_peer(workload: Workload, plugin_config: list[dict]) -> int:
     return int(path.read_text())
 
 
-def compare(folder: Path, trace: str, shuffles: int) -> None:
-    workloads = [load_workload(folder, trace, shuffle) for shuffle in range(shuffles)]
-    print(f"{trace}: GPUs left idle of {workloads[0].gpus}, in each shuffle and on average")
-    best_peer = min(
-        _row(f"kube-scheduler, {name}", [cached_peer(each, config) for each in workloads])
-        for name, config in PEERS.items()
-    )
+def compare(arguments: argparse.Namespace, trace: str, mode: str) -> None:
+    workloads = [
+        load_workload(arguments.traces, trace, shuffle, mode == "shares")
+        for shuffle in range(arguments.shuffles)
+    ]
+    print(f"{trace}, {mode}: GPUs left idle of {workloads[0].gpus}, on average and in each shuffle")
     idle, milliseconds = zip(*map(run_berth, workloads), strict=True)
-    ours = _row("Berth, gpu preset", idle)
-    ratio = f"{ours / best_peer:.2f}x the better peer" if best_peer else "a peer left none idle"
-    print(f"  {ratio}; {mean(milliseconds):.2f} ms of CPU a pod", flush=True)
+    _row("Berth, gpu preset", idle, f"{mean(milliseconds):.2f} ms of CPU a pod")
+    for name, rule in BEST_FITS.items():
+        _rival(name, [run_best_fit(each, rule) for each in workloads], idle)
+    for name in arguments.peer or PEERS:
+        counts = [cached_peer(each, PEERS[name]) for each in workloads[: arguments.peer_shuffles]]
+        if counts:
+            _rival(f"kube-scheduler, {name}", counts, idle)
 
 
-def _row(title: str, counts) -> float:
-    print(f"  {title:32}{''.join(f'{n:6}' for n in counts)}{mean(counts):9.1f}", flush=True)
-    return mean(counts)
+def _rival(title: str, counts, ours) -> None:
+    ratio = f"Berth leaves {sum(ours[: len(counts)]) / sum(counts):.2f}x" if any(counts) else ""
+    _row(title, counts, ratio)
+
+
+def _row(title: str, counts, remark: str) -> None:
+    each = "".join(f"{n:6}" for n in counts)
+    print(f"  {title:32}{mean(counts):7.1f} |{each}   {remark}", flush=True)
 
 
 def main() -> None:
@@ -115,14 +138,25 @@ def main() -> None:
     )
     parser.add_argument("traces", type=Path, help="the folder of cluster-trace-gpu-v2023 CSV files")
     parser.add_argument("--shuffles", type=int, choices=range(1, 21), default=3, metavar="1-20")
+    parser.add_argument(
+        "--peer-shuffles",
+        type=int,
+        choices=range(21),
+        metavar="0-20",
+        help="run kube-scheduler on only the first so many",
+    )
+    for flag, choices in (("--trace", TRACES), ("--mode", MODES), ("--peer", PEERS)):
+        parser.add_argument(flag, action="append", choices=choices, help="repeatable; default: all")
     arguments = parser.parse_args()
-    for name in (NODE_LIST, *map(pod_list, TRACES)):
+    traces = arguments.trace or TRACES
+    for name in (NODE_LIST, *map(pod_list, traces)):
         if not (arguments.traces / name).is_file():
             parser.error(f"{arguments.traces} has no {name}. See docs/gpu.md for the files.")
     # Go's programs spend much of their time collecting garbage unless given more room.
     os.environ.setdefault("GOGC", "400")
-    for trace in TRACES:
-        compare(arguments.traces, trace, arguments.shuffles)
+    for mode in arguments.mode or MODES:
+        for trace in traces:
+            compare(arguments, trace, mode)
 
 
 if __name__ == "__main__":

@@ -2,55 +2,99 @@
 
 import csv
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from random import Random
+
+from tests.support.devices import DRIVER, claim, device, device_class, request, resource_slice
 
 GPU = "nvidia.com/gpu"
 MODEL_LABEL = "nvidia.com/gpu.product"
 TRACES = ("default", "multigpu50", "gpuspec33")
 NODE_LIST = "openb_node_list_all_node.csv"
+MAX_PODS = 110
+CAPACITY = "thousandths"
+
+Row = dict[str, str]
 
 
 @dataclass(frozen=True)
 class Workload:
-    nodes: list[dict]
-    pods: list[dict]
+    node_rows: list[Row]
+    pod_rows: list[Row]
     """In the order of submission."""
-    gpus: int
+    shares: bool
+    """Whether GPUs are devices that claims share, or whole units of an extended resource."""
+
+    @property
+    def gpus(self) -> int:
+        return sum(int(row["gpu"]) for row in self.node_rows)
+
+    @cached_property
+    def nodes(self) -> list[dict]:
+        return [_node(row, self.shares) for row in self.node_rows]
+
+    @cached_property
+    def pods(self) -> list[dict]:
+        return [_pod(pod_name(n), row, self.shares) for n, row in enumerate(self.pod_rows)]
+
+    def devices(self, decoys: bool = False) -> list[dict]:
+        """The class and the slices.
+
+        For a request's nth device, kube-scheduler 1.34 also wants room on the slice's nth
+        (kubernetes/kubernetes#133705). Decoys, which are not in the class, fill those places.
+        """
+        slices = [_slice(row, decoys) for row in self.node_rows if int(row["gpu"])]
+        gpus = device_class("gpu", f'device.attributes["{DRIVER}"].type == "gpu"')
+        return [gpus, *slices] if self.shares else []
+
+    @cached_property
+    def claims(self) -> dict[str, dict]:
+        """Each has the name of its pod."""
+        rows = {pod_name(n): row for n, row in enumerate(self.pod_rows) if self.shares}
+        return {name: _claim(name, row) for name, row in rows.items() if int(row["num_gpu"])}
 
     def idle_gpus(self, placed: set[str]) -> int:
-        return self.gpus - sum(_gpus(pod) for pod in self.pods if pod["metadata"]["name"] in placed)
+        rows = (row for n, row in enumerate(self.pod_rows) if pod_name(n) in placed)
+        return round(self.gpus - sum(_thousandths(row, self.shares) for row in rows) / 1000)
 
 
 def pod_list(trace: str) -> str:
     return f"openb_pod_list_{trace}.csv"
 
 
-def load_workload(folder: Path, trace: str, shuffle: int) -> Workload:
+def pod_name(position: int) -> str:
+    return f"pod-{position}"
+
+
+def load_workload(folder: Path, trace: str, shuffle: int, shares: bool = False) -> Workload:
     """Shuffled pods, up to the first with which they ask for every GPU of the cluster."""
     node_rows, pod_rows = _rows(folder / NODE_LIST), _rows(folder / pod_list(trace))
-    Random(shuffle).shuffle(pod_rows)
-    gpus = unasked = sum(int(row["gpu"]) for row in node_rows)
-    pods = []
-    for row in pod_rows:
-        if unasked > 0:
-            pods.append(_pod(f"pod-{len(pods)}", row))
-            unasked -= int(row["num_gpu"])
-    return Workload([_node(row) for row in node_rows], pods, gpus)
+    if not any(_thousandths(row, shares) for row in pod_rows):
+        raise ValueError(f"no pod in {pod_list(trace)} asks for a GPU")
+    unasked, random = sum(1000 * int(row["gpu"]) for row in node_rows), Random(shuffle)
+    chosen = []
+    while unasked > 0:  # In shares, a whole trace can ask for less than the cluster has.
+        random.shuffle(pod_rows)
+        for row in pod_rows:
+            if unasked > 0:
+                chosen.append(row)
+                unasked -= _thousandths(row, shares)
+    return Workload(node_rows, chosen, shares)
 
 
-def _rows(path: Path) -> list[dict[str, str]]:
+def _rows(path: Path) -> list[Row]:
     with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 
-def _resources(row: dict[str, str], gpus: str) -> dict[str, str]:
+def _resources(row: Row, gpus: str) -> dict[str, str]:
     amounts = {"cpu": f"{row['cpu_milli']}m", "memory": f"{row['memory_mib']}Mi"}
     return amounts | ({GPU: gpus} if int(gpus) else {})
 
 
-def _node(row: dict[str, str]) -> dict:
-    allocatable = _resources(row, row["gpu"]) | {"pods": "110"}
+def _node(row: Row, shares: bool) -> dict:
+    allocatable = _resources(row, "0" if shares else row["gpu"]) | {"pods": str(MAX_PODS)}
     labels = {MODEL_LABEL: row["model"]} if row["model"] else {}
     return {
         "apiVersion": "v1",
@@ -60,10 +104,12 @@ def _node(row: dict[str, str]) -> dict:
     }
 
 
-def _pod(name: str, row: dict[str, str]) -> dict:
-    asked = _resources(row, row["num_gpu"])
+def _pod(name: str, row: Row, shares: bool) -> dict:
+    asked = _resources(row, "0" if shares else row["num_gpu"])
     container = {"name": "app", "image": "app", "resources": {"requests": asked, "limits": asked}}
     spec = {"schedulerName": "packer", "containers": [container]}
+    if shares and int(row["num_gpu"]):
+        spec["resourceClaims"] = [{"name": "gpu", "resourceClaimName": name}]
     if models := row.get("gpu_spec"):
         accepted = {"key": MODEL_LABEL, "operator": "In", "values": models.split("|")}
         required = {"nodeSelectorTerms": [{"matchExpressions": [accepted]}]}
@@ -74,5 +120,18 @@ def _pod(name: str, row: dict[str, str]) -> dict:
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
-def _gpus(pod: dict) -> int:
-    return int(pod["spec"]["containers"][0]["resources"]["requests"].get(GPU, 0))
+def _slice(row: Row, decoys: bool) -> dict:
+    gpus = [
+        device(f"{kind}-{n}", {"type": kind}, {CAPACITY: 1000}, allowMultipleAllocations=True)
+        for kind in (("decoy", "gpu") if decoys else ("gpu",))
+        for n in range(int(row["gpu"]))
+    ]
+    return resource_slice(row["sn"], gpus)
+
+
+def _claim(name: str, row: Row) -> dict:
+    return claim(name, request(count=int(row["num_gpu"]), capacity={CAPACITY: row["gpu_milli"]}))
+
+
+def _thousandths(row: Row, shares: bool) -> int:
+    return int(row["num_gpu"]) * (int(row["gpu_milli"]) if shares else 1000)
