@@ -2,6 +2,7 @@
 
 import pytest
 
+from berth.engine.instructions import Evict
 from berth.model import volcano
 from berth.model.groups import GROUP_LABEL, MIN_MEMBER
 from tests.support.device_clusters import GPUS, DeviceHarness, gpu_node, gpu_pod, having, shareable
@@ -159,8 +160,9 @@ def test_a_victim_is_not_spared_because_each_member_alone_could_have_the_one_fre
     small = running("small", "n", "gpu-0", "gpu-1")
     large = running("large", "n", "gpu-2", "gpu-3", "gpu-4", priority=1)
     harness = DeviceHarness(*gpu_node("n", 5), *small, *large, *members(4, priority=10))
-    harness.run()
-    assert sorted(harness.evicted()) == ["large", "small"]
+    while not (orders := [each for each in harness.scheduler.drain() if isinstance(each, Evict)]):
+        assert harness.scheduler.step()
+    assert sorted(victim.name for each in orders for victim in each.victims) == ["large", "small"]
 
 
 def test_a_victim_is_spared_if_a_later_one_frees_enough_devices():
