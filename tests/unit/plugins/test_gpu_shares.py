@@ -9,6 +9,8 @@ from tests.support.engine import Harness, parsed, with_args
 from tests.support.manifests import node, pod
 from tests.support.quotas import GPU
 
+PAIR = pod("pair", requests={GPU: 2})
+
 
 def share(percent):
     return request(capacity={"memory": percent})
@@ -102,7 +104,7 @@ def test_a_device_is_kept_for_the_narrower_class_that_it_is_also_in():
 def test_a_plain_request_that_a_class_serves_sees_what_claims_hold():
     harness = packing(device_class(extendedResourceName=GPU))
     harness.apply(*machine("odd", 100, 100, 100), *machine("pair", 100, 100, 50, 0))
-    harness.apply(pod("seen", requests={GPU: 2}, nodeName="elsewhere"), pod("p", requests={GPU: 1}))
+    harness.apply(PAIR).delete(PAIR).apply(pod("p", requests={GPU: 1}))
     assert harness.binds() == {"p": "odd"}
 
 
@@ -126,3 +128,11 @@ def test_a_profile_without_dynamic_resources_still_packs_whole_gpus():
     profile = {"plugins": {"multiPoint": {"disabled": [{"name": "DynamicResources"}]}}}
     harness = Harness(node("a", resources={GPU: 1}), node("b"), preset="gpu", profile=profile)
     assert harness.scores(pod("p"), "GPUFragmentation") == {"a": 0, "b": 100}
+
+
+@pytest.mark.parametrize(("devices", "reported", "best"), [(3, 2, "devices"), (2, 3, "reported")])
+def test_nodes_with_a_device_plugin_and_with_a_driver_are_compared(devices, reported, best):
+    harness = packing(device_class(extendedResourceName=GPU))
+    harness.apply(*gpu_node("devices", devices), node("reported", resources={GPU: reported}))
+    harness.apply(PAIR).delete(PAIR).apply(pod("p", requests={GPU: 1}))
+    assert harness.binds() == {"p": best}

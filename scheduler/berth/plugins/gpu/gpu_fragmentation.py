@@ -12,7 +12,7 @@ from berth.plugins.devices.dynamic_resources import DynamicResources
 from berth.plugins.devices.inventory import Inventory
 from berth.plugins.gpu.demand import Demand
 from berth.plugins.gpu.device_order import FullestFirst
-from berth.plugins.gpu.stock import WHOLE, Room, Stock
+from berth.plugins.gpu.stock import WHOLE, Stock, Vacancy
 from berth.plugins.gpu.supply import Supply
 from berth.plugins.gpu.usability import loss
 
@@ -52,31 +52,31 @@ class GPUFragmentation(Plugin):
 
     def score(self, pod: Pod, nodes: Nodes) -> Ints | int:
         stock = self._stock()
-        if not stock.has_gpus:
+        if not stock.installed:
             return 0
-        rooms = stock.rooms(nodes)
-        idle = np.max([room.idle for room in rooms.values()], axis=0)
+        vacancies = stock.vacancies(nodes)
+        idle = np.max([vacancy.idle for vacancy in vacancies.values()], axis=0)
         at_stake = idle > 0
         if not at_stake.any():
             return 0
         cost = _COST_OF_OPENING / WHOLE * idle
-        before = {resource: room.where(at_stake) for resource, room in rooms.items()}
+        before = {resource: vacancy.where(at_stake) for resource, vacancy in vacancies.items()}
         cost[at_stake] += self._loss(pod, nodes.where(at_stake), stock, before)
         saving = cost.max() - cost
         # Rounded down, so that the best nodes alone get the top score.
         return (MAX_SCORE * (saving / saving.max())).astype(np.int64) if saving.any() else 0
 
     def _loss(
-        self, pod: Pod, nodes: Nodes, stock: Stock, before: dict[str, Room]
+        self, pod: Pod, nodes: Nodes, stock: Stock, before: dict[str, Vacancy]
     ) -> NDArray[np.float64]:
         """How many fewer of each node's GPUs the next GPU pod could use, on average."""
-        context, after = self.context, stock.rooms(nodes, pod)
+        context, after = self.context, stock.vacancies(nodes, pod)
         lost, weight = np.zeros(len(nodes)), 0.0
-        for resource, room in before.items():
+        for resource, vacancy in before.items():
             if commonest := self._demand(resource).commonest():
                 new_supply = partial(Supply, context.all_nodes, stock, resource)
                 shapes = context.memo((stock, resource), new_supply).weigh(commonest)
-                lost += loss(shapes, nodes, room, after[resource], pod.requests)
+                lost += loss(shapes, nodes, vacancy, after[resource], pod.requests)
                 weight += sum(each for each, _ in shapes)
         return lost / weight if weight else lost
 

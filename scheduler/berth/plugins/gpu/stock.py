@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from berth import Context, Ints, Mask, Nodes, Pod
-from berth.model.quantity import DEVICES_SUFFIX
+from berth.model.quantity import DEVICES_SUFFIX, Amounts
 from berth.plugins.devices.inventory import Inventory
 
 WHOLE = 1000
@@ -25,7 +25,7 @@ class Ask(NamedTuple):
         return Ask(-(-amount // WHOLE), min(amount, WHOLE))
 
 
-class Room(NamedTuple):
+class Vacancy(NamedTuple):
     """A column for each node."""
 
     whole: Ints
@@ -33,14 +33,21 @@ class Room(NamedTuple):
     parts: Ints | None = None
     """A row for each device: the free thousandths, if it is partly used."""
 
+    @staticmethod
+    def of(free: Ints) -> "Vacancy":
+        is_whole = free == WHOLE
+        return Vacancy(is_whole.sum(axis=0), free * ~is_whole)
+
     @property
     def idle(self) -> Ints:
         """In thousandths."""
         whole: Ints = WHOLE * self.whole
         return whole if self.parts is None else whole + self.parts.sum(axis=0)
 
-    def where(self, kept: Mask) -> "Room":
-        return Room(self.whole[kept], None if self.parts is None else self.parts.compress(kept, 1))
+    def where(self, kept: Mask) -> "Vacancy":
+        return Vacancy(
+            self.whole[kept], None if self.parts is None else self.parts.compress(kept, 1)
+        )
 
 
 class Stock:
@@ -50,48 +57,48 @@ class Stock:
         self, context: Context, inventory: Inventory | None, resource: str, classes: Collection[str]
     ) -> None:
         self._inventory = inventory
+        self.resource = resource
         self._slots: dict[str, Ints] = {}
-        """By resource, a row for each of a node's devices and a column for each of all nodes."""
-        self._reported = resource
-        if inventory:
-            served_by = inventory.classes.serving.get(resource)
-            for name in inventory.classes.by_name:
-                if classes and name not in classes and name != served_by:
-                    continue
-                slots = inventory.class_slots(name, context.all_nodes).T
-                if slots.size and name == served_by:
-                    self._slots[resource] = slots
-                if slots.size and (classes or name == served_by or _are_gpus(inventory, slots)):
-                    self._slots[name + DEVICES_SUFFIX] = slots
-        self.installed = {resource: context.all_nodes.allocatable(resource)}
-        """For each resource that is packed, the GPUs of each of all the nodes."""
-        for name, slots in self._slots.items():
-            self.installed[name] = np.maximum(self.installed.get(name, 0), (slots >= 0).sum(axis=0))
-        self.has_gpus = any(each.any() for each in self.installed.values())
+        """By a class's resource, a row for each of a node's devices and a column for each node."""
         self._positions = np.arange(len(context.all_nodes))
+        reported = context.all_nodes.allocatable(resource)
+        if inventory:
+            server = inventory.classes.serving.get(resource)
+            for name in inventory.classes.by_name:
+                if not (slots := inventory.class_slots(name, context.all_nodes).T).size:
+                    continue
+                if name == server:
+                    # On its nodes, a pod that asks for the resource counts under the class.
+                    reported = reported * (slots[0] < 0)
+                if name == server or (name in classes if classes else _are_gpus(inventory, slots)):
+                    self._slots[name + DEVICES_SUFFIX] = slots
+        self.installed = {name: (slots >= 0).sum(axis=0) for name, slots in self._slots.items()}
+        """For each resource that is packed, the GPUs of each of all the nodes."""
+        if reported.any():
+            self.installed[resource] = reported
 
-    def rooms(self, nodes: Nodes, pod: Pod | None = None) -> dict[str, Room]:
+    def vacancies(self, nodes: Nodes, pod: Pod | None = None) -> dict[str, Vacancy]:
         """By resource, what each node has free, or would have with the pod on it."""
-        taken = pod.requests.get(self._reported, 0) if pod else 0
-        reported = np.maximum(nodes.free(self._reported) - taken, 0)
-        rooms = {self._reported: Room(reported)}
+        requests = pod.requests if pod else {}
+        vacancies = self._of_classes(nodes, requests)
+        if (reported := self.installed.get(self.resource)) is not None:
+            left = nodes.free(self.resource) - requests.get(self.resource, 0)
+            vacancies[self.resource] = Vacancy(
+                np.minimum(np.maximum(left, 0), nodes.take(reported))
+            )
+        return vacancies
+
+    def _of_classes(self, nodes: Nodes, requests: Amounts) -> dict[str, Vacancy]:
         if not (self._slots and self._inventory):
-            return rooms
+            return {}
         positions = nodes.take(self._positions)
         tables = {name: slots.take(positions, axis=1) for name, slots in self._slots.items()}
         free = np.append(self._inventory.free, 0)  # The last is for -1, which is no device.
         # Taken by slot, since a device can be in several classes.
         for name, slots in tables.items():
-            if pod and (amount := pod.requests.get(name)):
+            if amount := requests.get(name):
                 _take(free, slots, Ask.of(name, amount))
-        for name, slots in tables.items():
-            shares = free[slots]
-            is_whole = shares == WHOLE
-            whole = is_whole.sum(axis=0)
-            if name == self._reported:
-                whole = np.where(slots[0] >= 0, whole, reported)
-            rooms[name] = Room(whole, shares * ~is_whole)
-        return rooms
+        return {name: Vacancy.of(free[slots]) for name, slots in tables.items()}
 
 
 def _are_gpus(inventory: Inventory, slots: Ints) -> bool:

@@ -1,5 +1,6 @@
 """The GPUs that each shape could use, were the cluster empty."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -30,8 +31,11 @@ class Supply:
 
     def __init__(self, nodes: Nodes, stock: Stock, resource: str) -> None:
         self._nodes = nodes
-        self._installed = stock.installed
-        self._any_gpus = np.max(list(stock.installed.values()), axis=0)
+        self._extended = stock.resource
+        self._gpus = stock.installed[resource]
+        any_gpus = np.max(list(stock.installed.values()), axis=0)
+        self._gpus_on_nodes_with = lru_cache(64)(lambda least: int(any_gpus @ (any_gpus >= least)))
+        self._having = lru_cache(256)(lambda name, amount: nodes.allocatable(name) >= amount)
         self._resource = resource
         self._limit = MAX_SCORED * (2 if resource.endswith(DEVICES_SUFFIX) else 1)
         self._allowed: dict[Constraints, Mask] = {}
@@ -54,23 +58,23 @@ class Supply:
         if len(self._reaches) >= _MAX_KEPT:
             self._reaches.clear()
             self._allowed.clear()
-        nodes, gpus = self._nodes, self._installed[self._resource]
+        nodes, gpus = self._nodes, self._gpus
         if (allowed := self._allowed.get(shape.constraints)) is None:
             allowed = self._allowed[shape.constraints] = shape.constraints.allowed(nodes)
         ask = Ask.of(self._resource, dict(shape.requests)[self._resource])
         needs = {name: amount for name, amount in shape.requests if self._is_need(name)}
         fits = allowed & (gpus >= ask.gpus)
         for resource, amount in needs.items():
-            fits &= nodes.allocatable(resource) >= amount
+            fits &= self._having(resource, amount)
         usable = int(gpus @ fits)
-        scarcity = int(self._any_gpus @ (self._any_gpus >= ask.gpus)) / usable if usable else 1.0
+        scarcity = self._gpus_on_nodes_with(ask.gpus) / usable if usable else 1.0
         reach = self._reaches[shape] = Reach(ask, needs, allowed, scarcity)
         return reach
 
     def _is_need(self, resource: str) -> bool:
         """A node's free amount says nothing of devices that it shares or reaches by network."""
         return not (
-            resource in self._installed
+            resource == self._extended
             or resource.endswith(DEVICES_SUFFIX)
             or resource.startswith(IMPLICIT_RESOURCE_PREFIX)
         )

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from berth import Ints, Mask, Nodes
 from berth.model.quantity import Amounts
-from berth.plugins.gpu.stock import WHOLE, Room
+from berth.plugins.gpu.stock import WHOLE, Vacancy
 from berth.plugins.gpu.supply import Reach
 
 Floats32 = NDArray[np.float32]
@@ -31,7 +31,7 @@ class Usability(ABC):
         self._free = {name: nodes.free(name) for name in self._needs}
 
     @abstractmethod
-    def gpus(self, room: Room, taken: Amounts) -> NDArray[np.floating]:
+    def gpus(self, vacancy: Vacancy, taken: Amounts) -> NDArray[np.floating]:
         """For each node, the weighted sum over the shapes, once a pod has `taken` its requests."""
 
     def _left(self, resource: str, taken: Amounts) -> Ints:
@@ -44,26 +44,26 @@ class Usability(ABC):
 
 
 class ForWholeGPUs(Usability):
-    def gpus(self, room: Room, taken: Amounts) -> NDArray[np.floating]:
+    def gpus(self, vacancy: Vacancy, taken: Amounts) -> NDArray[np.floating]:
         """A shape that fits could use every GPU that is whole."""
-        fits = self._allowed & (self._gpus[:, None] <= room.whole)
+        fits = self._allowed & (self._gpus[:, None] <= vacancy.whole)
         for resource, needed in self._needs.items():
             fits &= needed[:, None] <= self._left(resource, taken)
-        return room.whole * self._weighted(fits)
+        return vacancy.whole * self._weighted(fits)
 
 
 class ForShares(Usability):
-    def gpus(self, room: Room, taken: Amounts) -> NDArray[np.floating]:
+    def gpus(self, vacancy: Vacancy, taken: Amounts) -> NDArray[np.floating]:
         """A shape that fits could use what is free of each device that has room for it.
 
         It takes several such pods to fill a GPU, each with its own CPU and memory. So half of
         the value goes only to the GPUs that the node could feed, were it filled with that shape.
         """
-        assert room.parts is not None
+        assert vacancy.parts is not None
         sizes, size_of = np.unique(self._shares, return_inverse=True)
-        parts = room.parts.astype(np.int16)
+        parts = vacancy.parts.astype(np.int16)
         by_size = ((parts >= sizes.astype(np.int16)[:, None, None]) * parts).sum(1, np.float32)
-        by_size += WHOLE * room.whole
+        by_size += WHOLE * vacancy.whole
         usable = by_size[size_of] * self._allowed
         pods = np.full(usable.shape, np.inf, dtype=np.float32)
         with np.errstate(divide="ignore", invalid="ignore"):  # `fmin` passes over 0 / 0.
@@ -77,7 +77,11 @@ class ForShares(Usability):
 
 
 def loss(
-    shapes: Sequence[tuple[float, Reach]], nodes: Nodes, before: Room, after: Room, taken: Amounts
+    shapes: Sequence[tuple[float, Reach]],
+    nodes: Nodes,
+    before: Vacancy,
+    after: Vacancy,
+    taken: Amounts,
 ) -> NDArray[np.float64]:
     """For each node, the usable GPUs that a pod would cost the shapes, times their weights."""
     lost = np.zeros(len(nodes))
