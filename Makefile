@@ -50,7 +50,7 @@ pins: ## Pin the dependencies again after editing pyproject.toml
 deploy: $(INSTALLED) ## Render deploy/berth.yaml from the chart
 	$(BIN)/python -m tests.integration.chart.helm > deploy/berth.yaml
 
-parity: $(INSTALLED) ## Compare 5,000 placements, and preemption and volumes, with kube-scheduler
+parity: $(INSTALLED) ## Compare 5,000 placements, and preemption, volumes and devices, with kube-scheduler
 	BERTH_PARITY_CASES=5000 $(BIN)/pytest tests/parity --quiet --timeout 0
 
 chaos: $(INSTALLED) ## Schedule 20,000 pods through more than 200 crashes and API faults

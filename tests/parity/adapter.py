@@ -8,7 +8,7 @@ from berth.config.presets import settings_from
 from berth.engine.cycle import decide
 from berth.engine.preemption import find_remedy
 from berth.engine.scheduler import Scheduler
-from berth.framework.verdicts import Preemption
+from berth.framework.verdicts import PluginError, Preemption
 from berth.model.pod_object import PodObject
 from berth.model.pod_parsing import parse_pod
 from tests.parity.scenario import Verdict
@@ -23,9 +23,12 @@ class BerthSide:
                 self._scheduler.handlers.upsert(kind, _decode(item, kind.wire_type))
 
     def ask(self, manifest):
-        pod = parse_pod(_decode(manifest, PodObject))
+        pod = self._scheduler.recounts.complete(parse_pod(_decode(manifest, PodObject)))
         profile = self._scheduler.profiles[pod.scheduler_name]
-        decision = decide(profile, pod, self._scheduler.random)
+        try:
+            decision = decide(profile, pod, self._scheduler.random)
+        except PluginError as error:
+            return Verdict(refusal=str(error))
         if decision.node_name is not None:
             return _placed(profile, decision)
         verdict = Verdict(refusal=decision.diagnosis.message())

@@ -22,7 +22,7 @@ _BARRIER = manifests.pod("barrier", namespace="kube-system", nodeName="nowhere")
 
 
 @contextmanager
-def start_oracle(control_plane, scenario):
+def start_oracle(control_plane, scenario, *flags):
     """Build the scenario in an empty cluster and start a fresh kube-scheduler on it."""
     api = control_plane.api
     pods = [item for item in scenario.objects if item["kind"] == "Pod"]
@@ -34,7 +34,7 @@ def start_oracle(control_plane, scenario):
     objects = [item for kind in kinds for item in _settled_list(api, kind)]
     with ExitStack() as stack:
         config = scenario.config | _ONE_ATTEMPT
-        scheduler = stack.enter_context(control_plane.start_kube_scheduler(config, *_FLAGS))
+        scheduler = stack.enter_context(control_plane.start_kube_scheduler(config, *_FLAGS, *flags))
         log = stack.enter_context(scheduler.log.open("rb"))
         oracle = Oracle(api, log, stack.enter_context(api.watch("Pod")), pods, objects)
         scheduler.wait_until(lambda: b"kube-system/barrier" in scheduler.log.read_bytes())
@@ -42,7 +42,11 @@ def start_oracle(control_plane, scenario):
             lambda: all(map(_condition, api.list("Pod", fieldSelector="spec.nodeName="))),
             "the nominated pods' attempts",
         )
-        yield oracle
+        try:
+            yield oracle
+        except BaseException:
+            print(scheduler.log.read_text()[-5000:])
+            raise
 
 
 class Oracle:

@@ -94,6 +94,18 @@ ALLOCATIONS = {
         {},
         "x:a y:a",
     ),
+    "a count prefers different devices": (
+        [shareable("a"), shareable("b")],
+        [request(count=2, capacity={"memory": "40Gi"})],
+        {},
+        "gpu:a gpu:b",
+    ),
+    "a count may repeat a device": (
+        [shareable("a"), shareable("b")],
+        [request(count=3, capacity={"memory": "40Gi"})],
+        {},
+        "gpu:a gpu:a gpu:b",
+    ),
     "shares round up": (
         [shareable("a", default="50Gi", validValues=["10Gi", "50Gi"])],
         [request(name, capacity={"memory": "11Gi"}) for name in "xy"],

@@ -62,6 +62,8 @@ class _DeviceSearch:
         self._requests = [(at, each) for at, claim in enumerate(claims) for each in claim.requests]
         self._values: dict[tuple[int, int], list[object]] = {}
         """By claim and constraint, the attribute of each device picked."""
+        self._watched: list[Published] = []
+        """Whole devices picked for admin access. As upstream, they draw on counters meanwhile."""
         self._options = {
             each: self._worth_trying(at, each, devices)
             for at, alternatives in self._requests
@@ -73,8 +75,10 @@ class _DeviceSearch:
 
     def give_back(self) -> None:
         claim, candidates, device, share = self.picks.pop()
-        if not candidates.request.admin_access:
+        if share is not None or not candidates.request.admin_access:
             self._usage.remove(device.id, share)
+        else:
+            self._watched.pop()
         for index, _ in self._claims[claim].constraints[candidates.name]:
             self._values[claim, index].pop()
 
@@ -88,11 +92,10 @@ class _DeviceSearch:
             free = selected if admin else (each for each in selected if not usage.is_taken(each))
             return [each for each in free if verdicts[each.slot] != BARRED]
         for device in devices:
-            if not device.pool.is_complete:
+            if not device.pool.is_settled:
                 pool = "/".join(device.id[:2])
-                problem = (
-                    f"asks for all devices, but resource pool {pool} is currently being updated"
-                )
+                state = "invalid" if device.pool.is_complete else "being updated"
+                problem = f"asks for all devices, but resource pool {pool} is currently {state}"
                 raise AllocationError(claim, f"request {candidates.name}: {problem}")
             if verdicts[device.slot] == FAULTY:
                 raise AllocationError(claim, candidates.fault(device))
@@ -100,7 +103,7 @@ class _DeviceSearch:
         return [
             each
             for each in selected
-            if admin or not each.model.shareable or usage.has_room(each, candidates.share(each))
+            if not each.model.shareable or usage.has_share(each, candidates.share(each))
         ]
 
     def _plainly_too_few(self) -> bool:
@@ -121,23 +124,25 @@ class _DeviceSearch:
         room = MAX_DEVICES - sum(pick.claim == claim for pick in self.picks)
         for rank, candidates in enumerate(alternatives):
             count = len(self._options[candidates]) if candidates.takes_all else candidates.least
-            if 0 < count <= room and self._pick(at, candidates, 0, count):
+            # One device may give a request several shares, but only if different ones cannot.
+            strides = (1, 0) if candidates.fewest < candidates.least else (1,)
+            if 0 < count <= room and any(self._pick(at, candidates, 0, count, s) for s in strides):
                 self.fallbacks += rank
                 return True
         return False
 
-    def _pick(self, at: int, candidates: Candidates, start: int, count: int) -> bool:
+    def _pick(self, at: int, candidates: Candidates, start: int, count: int, stride: int) -> bool:
         if not count:
             return self._serve(at + 1)
         claim, options = self._requests[at][0], self._options[candidates]
         # A faulty device is an error even where too few are left after it.
-        end = len(options) if len(candidates.faulty) else len(options) - count + 1
+        end = len(options) if len(candidates.faulty) else len(options) - (count - 1) * stride
         for index in range(start, start + 1 if candidates.takes_all else end):
             self._steps -= 1
             if self._steps < 0:
                 raise SearchTooLongError
             if self._take(claim, candidates, options[index]):
-                if self._pick(at, candidates, index + 1, count - 1):
+                if self._pick(at, candidates, index + stride, count - 1, stride):
                     return True
                 self.give_back()
         return False
@@ -149,7 +154,7 @@ class _DeviceSearch:
         if verdict == BARRED:
             return False
         share = candidates.share(device)
-        if not (admin or self._usage.has_room(device, share)):
+        if not self._usage.has_room(device, share, admin, self._watched):
             return False
         if share is None and any(
             pick.device is device and (not admin or pick.claim == claim) for pick in self.picks
@@ -164,8 +169,10 @@ class _DeviceSearch:
             found.append((values, value))
         for values, value in found:
             values.append(value)
-        if not admin:
+        if share is not None or not admin:
             self._usage.add(device.id, share)
+        else:
+            self._watched.append(device)
         self.picks.append(Pick(claim, candidates, device, share))
         return True
 

@@ -134,7 +134,8 @@ class ClaimWriter:
             return False
         version = meta.resource_version
         nodes, classes = decision.node_selector, self._inventory.classes
-        status = {"allocation": allocation(claim, decision.picks, nodes, classes.get)}
+        now = self._context.clock()
+        status = {"allocation": allocation(claim, decision.picks, nodes, classes.get, now)}
         if FINALIZER not in meta.finalizers:
             # The status subresource drops finalizers. The devices are ours from this write on.
             finalizers = {"finalizers": [*meta.finalizers, FINALIZER]}

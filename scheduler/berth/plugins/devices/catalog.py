@@ -66,6 +66,10 @@ class ResourcePool:
     consumers: dict[str, list["Published"]] = field(default_factory=dict)
     """By counter set."""
 
+    @property
+    def is_settled(self) -> bool:
+        return self.is_complete and not self.duplicate
+
     def devices(self) -> Iterator["Published"]:
         return (device for _, devices in self.current.values() for device in devices)
 
@@ -93,6 +97,7 @@ class DeviceCatalog:
         self.sites: dict[str | NodeSelector | None, Site] = {}
         self.network_sites: dict[int, Site] = {}
         """By number, those that are not one node's."""
+        self.unsettled: set[ResourcePool] = set()
         self.site_count = 1
         """Number 0 is for the nodes that have no devices."""
         self.models = [Model()]
@@ -136,6 +141,7 @@ class DeviceCatalog:
             pool = self._pools[key]
             sites |= {device.site: None for device in pool.devices()}
             self._update_pool(pool, anew)
+            (self.unsettled.discard if pool.is_settled else self.unsettled.add)(pool)
             sites |= {device.site: None for device in pool.devices()}
             if not pool.slices:
                 del self._pools[key]

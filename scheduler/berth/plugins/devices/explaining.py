@@ -42,7 +42,7 @@ class Unmet:
                 for each in alternatives:
                     each.refresh()
                     by_site = inventory.by_site(inventory.with_room(each))
-                    short &= inventory.by_node(by_site, self._nodes) < each.least
+                    short &= inventory.by_node(by_site, self._nodes) < each.fewest
                 if short.any():
                     rejected = rejected & ~short
                     nearest = int(np.argmax(np.where(short, self._nearness(alternatives), -1)))
@@ -117,9 +117,9 @@ class Unmet:
             return 2, f"Berth does not support {device.model.unsupported}"
         if taints := untolerated(device.model.taints, request.tolerations):
             return 1, f"untolerated taint {taints[0].key}"
-        if request.admin_access or usage.has_room(device, share):
+        if usage.has_room(device, share, request.admin_access):
             return 0, ""
-        if device.id not in usage.shares:
+        if device.id not in usage.shares or (request.admin_access and share is None):
             return 0.9, f"other partitions use up {'/'.join(usage.short_counter(device) or ())}"
         pods = self._holders().get(device.id, ())
         users = some([name_of(self._context, self._pod, each) for each in pods])

@@ -51,9 +51,8 @@ class Feasibility:
         verdicts[self._short(nodes, when_free=False)] = NO_ROOM
         if verdicts.any():
             verdicts[self._short(nodes, when_free=True)] = TOO_FEW
-        for each in self._all:
-            if len(each.faulty):
-                verdicts[inventory.by_node(inventory.by_site(each.faulty), nodes) > 0] = 0
+        for slots in self._faulty():
+            verdicts[inventory.by_node(inventory.by_site(slots), nodes) > 0] = 0
         if not self._counts_suffice and (open_nodes := verdicts == 0).any():
             verdicts[open_nodes] = self._search(nodes.where(open_nodes))
         return verdicts
@@ -106,6 +105,12 @@ class Feasibility:
         )
         self._version = inventory.catalog.version
 
+    def _faulty(self) -> Iterator[Ints]:
+        """Slots that make a search an error, however few devices the node has."""
+        yield from (each.faulty for each in self._all if len(each.faulty))
+        if (pools := self._inventory.catalog.unsettled) and any(c.takes_all for c in self._all):
+            yield np.array([each.slot for pool in pools for each in pool.devices()], dtype=np.int64)
+
     def _short(self, nodes: Nodes, *, when_free: bool) -> Mask:
         """The nodes on which some request, taken alone, has too few devices."""
         inventory, short = self._inventory, nodes.mask(False)
@@ -115,7 +120,7 @@ class Feasibility:
                 supply = self._supplies[each]
                 if not when_free:
                     supply = inventory.by_site(inventory.with_room(each))
-                unmet &= inventory.by_node(supply, nodes) < each.least
+                unmet &= inventory.by_node(supply, nodes) < each.fewest
             short |= unmet
         return short
 

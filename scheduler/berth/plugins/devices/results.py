@@ -1,6 +1,7 @@
 """An allocation, as it is written into a claim's status."""
 
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from typing import Any
 from uuid import uuid4
 
@@ -31,20 +32,24 @@ def allocation(
     picks: Sequence[Pick],
     nodes: NodeSelector | None,
     class_named: Callable[[str], DeviceClass | None],
+    now: float,
 ) -> dict[str, Any]:
-    chosen = {pick.candidates.name: pick.candidates.request for pick in picks}
+    chosen = {pick.candidates.name: pick.candidates.request.device_class_name for pick in picks}
     config: list[dict[str, Any]] = []
-    for name, request in chosen.items():
-        if (device_class := class_named(request.device_class_name)) is None:
-            raise LookupError(f"device class {request.device_class_name} does not exist")
-        config += (
-            e | {"source": "FromClass", "requests": [name]} for e in device_class.spec.config
-        )
+    for class_name in dict.fromkeys(chosen.values()):
+        if (device_class := class_named(class_name)) is None:
+            raise LookupError(f"device class {class_name} does not exist")
+        names = [name for name, each in chosen.items() if each == class_name]
+        config += (e | {"source": "FromClass", "requests": names} for e in device_class.spec.config)
     for entry in parse_spec(claim.spec_key).config:
         listed = tuple(entry.get("requests") or ())
         if not listed or any(is_listed(name, listed) for name in chosen):
             config.append(entry | {"source": "FromClaim"})
-    written = {"devices": {"results": [*map(_result, picks)], "config": config}}
+    written = {
+        "devices": {"results": [*map(_result, picks)], "config": config},
+        # kube-scheduler cannot add a pod to a claim without it, since it tries to fill it in.
+        "allocationTimestamp": f"{datetime.fromtimestamp(now, UTC):%Y-%m-%dT%H:%M:%SZ}",
+    }
     return written | {"nodeSelector": msgspec.to_builtins(nodes)} if nodes else written
 
 

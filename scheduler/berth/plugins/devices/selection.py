@@ -94,6 +94,8 @@ class Candidates:
         self.of_class, self.own = of_class, own
         self.takes_all = request.allocation_mode == "All"
         self.least = 1 if self.takes_all else request.count
+        self.fewest = self.least
+        """How many different devices it needs, since a shareable one can be given again."""
         self.verdicts = np.zeros(0, dtype=np.int8)
         """By slot."""
         self.slots = self.faulty = np.zeros(0, dtype=np.int64)
@@ -150,7 +152,10 @@ class Candidates:
 
     def _work_out_needs(self) -> None:
         catalog, tables = self._catalog, dict[str, Ints]()
-        self.is_countable = not (self.takes_all or len(self.faulty))
+        may_share = any(share is not None for share in self.shares.values())
+        self.fewest = 1 if may_share else self.least
+        is_intricate = may_share and (self.least > 1 or self.request.admin_access)
+        self.is_countable = not (self.takes_all or len(self.faulty) or is_intricate)
         for number, share in self.shares.items():
             self.is_countable &= not catalog.models[number].has_counters
             for name, amount in (share or {}).items():

@@ -1,6 +1,6 @@
 """Which devices are held, and whether one has room for another holder."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from berth.model.device_claims import AllocatedDevice
 from berth.model.quantity import to_nanos
@@ -45,9 +45,15 @@ class Usage:
         shares = filter(None, self.shares.get(device.id, ()))
         return device.sizes[capacity] - sum(share.get(capacity, 0) for share in shares)
 
-    def has_room(self, device: Published, share: Share) -> bool:
-        if device.id not in self.shares:
-            return not (device.counters and self.short_counter(device))
+    def has_room(
+        self, device: Published, share: Share, admin: bool = False, also: Sequence[Published] = ()
+    ) -> bool:
+        """As upstream, admin access ignores a holder, but not counters or capacity."""
+        if device.id not in self.shares or (admin and share is None):
+            return not (device.counters and self.short_counter(device, also))
+        return self.has_share(device, share)
+
+    def has_share(self, device: Published, share: Share) -> bool:
         if share is None or self.is_taken(device):
             return False
         return all(amount <= self.left(device, name) for name, amount in share.items())
@@ -66,13 +72,16 @@ class Usage:
             for holding in added:
                 self.remove(*holding)
 
-    def short_counter(self, device: Published) -> tuple[str, str] | None:
-        """For a device that is not in use, a counter of which others have left too little."""
+    def short_counter(
+        self, device: Published, also: Sequence[Published] = ()
+    ) -> tuple[str, str] | None:
+        """A counter of which the devices in use, and `also`, leave too little for this one."""
         pool = device.pool
         left = {key: pool.counters.get(key, 0) - amount for key, amount in device.counters}
         for use in device.spec.consumes_counters:
             for other in pool.consumers.get(use.counter_set, ()):
-                for key, amount in other.counters if other.id in self.shares else ():
+                times = (other.id in self.shares) + also.count(other)
+                for key, amount in other.counters if times else ():
                     if key in left and key[0] == use.counter_set:
-                        left[key] -= amount
+                        left[key] -= amount * times
         return next((key for key, amount in left.items() if amount < 0), None)
