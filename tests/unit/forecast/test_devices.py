@@ -4,14 +4,15 @@ import pytest
 
 from berth.model.groups import GROUP_LABEL, MIN_MEMBER
 from berth.planning.forecast.hopeless import GANG_TOO_LARGE, NO_NODE_FITS, OVER_LIMIT
-from berth.planning.forecast.run_times import RunTimes
+from berth.planning.forecast.run_times import RunTimes, kind_of
 from berth.planning.forecast.starts import NO_LIMIT, forecast
 from tests.support.claimed_gpus import CLASS, DEVICES, asking, holding, machine
 from tests.support.device_clusters import gpu_pod
-from tests.support.devices import request
+from tests.support.devices import device_class, request
 from tests.support.engine import Harness
-from tests.support.forecasts import NOW, starts_of
+from tests.support.forecasts import NOW, starts_of, waiting
 from tests.support.queues import queue
+from tests.support.views import GPU
 
 CLUSTER = [CLASS, *machine("n", 2), queue("a"), queue("small", capability={DEVICES: 1})]
 
@@ -62,3 +63,10 @@ def test_a_gang_may_need_more_whole_nodes_than_there_are(size, why):
     members = (each for n in range(size) for each in gpu_pod(f"g{n}", request(count=2), **marks))
     manifests = [*CLUSTER, *machine("m", 3), *holding("a-r", "n", 0), *members]
     assert starts_of(*manifests)["g"][1] == why
+
+
+@pytest.mark.parametrize("job", [asking("a-w", 2), [waiting("a-w", 2)]], ids=["claim", "served"])
+def test_a_job_is_like_one_that_had_as_many_gpus_from_a_device_plugin(job):
+    harness = Harness(device_class(extendedResourceName=GPU), *machine("n"), *job[::-1])
+    [entry] = harness.scheduler.pending
+    assert kind_of(harness.scheduler, entry.pod).devices == 2

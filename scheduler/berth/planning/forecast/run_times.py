@@ -13,6 +13,7 @@ from berth.engine.backfill.waiting_for_room import LASTING_OWNERS
 from berth.engine.scheduler import Scheduler
 from berth.model.kinds import JOBS
 from berth.model.pod import Pod
+from berth.model.quantity import DEVICES_SUFFIX
 from berth.model.requests import is_extended
 from berth.model.volcano import DEFAULT_QUEUE
 
@@ -28,7 +29,7 @@ class JobKind(NamedTuple):
     limit: int
     """Its activeDeadlineSeconds, or 0."""
     devices: int
-    """The GPUs and other extended resources of each pod."""
+    """The GPUs and other extended resources of each pod, or else the devices of its claims."""
     pods: int
     """Its gang's minimum."""
 
@@ -44,9 +45,16 @@ def kind_of(engine: Scheduler, pod: Pod) -> JobKind | None:
     return JobKind(
         path[-1] if path and path[-1] != DEFAULT_QUEUE else f"{pod.namespace}/",
         limit or 0,
-        sum(amount for resource, amount in pod.requests.items() if is_extended(resource)),
+        _devices(pod),
         max(group.minimum, 1) if group else 1,
     )
+
+
+def _devices(pod: Pod) -> int:
+    """The same whether a device plugin or a DeviceClass comes to serve the pod."""
+    asked = [(r.endswith(DEVICES_SUFFIX), n) for r, n in pod.requests.items() if is_extended(r)]
+    named = sum(amount for is_class, amount in asked if not is_class)
+    return named or math.ceil(sum(amount for _, amount in asked) / 1000)
 
 
 class RunTimes:
