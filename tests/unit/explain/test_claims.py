@@ -28,6 +28,12 @@ def test_it_applies_to_the_template_of_a_manifest():
     assert "3 requested, 0 used, capability 2" in refusal.message
 
 
+def test_claims_that_may_not_be_listed_are_not_taken_to_be_missing():
+    answer = explained(*asking("p"), *CLUSTER, unreadable=["ResourceClaim"])
+    assert answer["fits"]
+    assert "DynamicResources" in [each["name"] for each in answer["notEvaluated"]]
+
+
 def test_a_bound_pod_keeps_the_claim_that_was_made_for_it():
     own, target = gpu_pod("p", nodeName="a")
     answer = explained(target, allocated(own, "a", "gpu-0", pods=[target]), CLASS, *machine("a", 1))

@@ -74,6 +74,10 @@ def test_a_missing_template_is_named():
     assert "no ResourceClaimTemplate default/one" in result.notes()[0]
 
 
+def test_files_without_slices_get_a_note():
+    assert "no ResourceSlice" in answer(*BASE, node("a"), trainers(1)).notes()[0]
+
+
 def test_a_claim_whose_pod_is_not_in_the_files_keeps_its_device():
     _, held = running("old", "a")
     assert outcome(*BASE, *machine("a"), held, trainers(1)).placed == {}

@@ -101,6 +101,8 @@ def doubts(snapshot: Snapshot) -> Iterator[str]:
     if unreadable:
         yield f"You may not list these, so they count as absent: {', '.join(unreadable)}."
     claims = {each.key for each in snapshot.of(RESOURCE_CLAIMS)}
+    if claims and not snapshot.of(RESOURCE_SLICES) and RESOURCE_SLICES.title not in unreadable:
+        yield "There are ResourceClaims and no ResourceSlice, so no node has devices."
     lists = {
         "Nodes with no `pods` in status.allocatable take no pods": [
             name for name, node in nodes.items() if "pods" not in node.status.allocatable
