@@ -2,6 +2,7 @@
 
 import pytest
 
+from berth.engine.backfill import waiting_for_room
 from berth.engine.instructions import Evict
 from berth.model import volcano
 from berth.model.groups import GROUP_LABEL, MIN_MEMBER
@@ -17,7 +18,7 @@ from tests.support.devices import (
     request,
 )
 from tests.support.engine import identified
-from tests.support.manifests import created, pod
+from tests.support.manifests import created, pod, timestamp
 from tests.support.queues import queue
 from tests.support.quotas import GPU, quota
 
@@ -173,3 +174,24 @@ def test_a_victim_is_spared_if_a_later_one_frees_enough_devices():
     harness = DeviceHarness(*gpu_node("n", 3), *small, *large, *members(2, priority=10))
     harness.run()
     assert harness.evicted() == ["large"]
+
+
+def test_a_reservation_for_a_share_tries_only_the_node_that_limits_free_first(monkeypatch):
+    def full_node(n):
+        yield from gpu_node(f"n{n}", [shareable("d")])
+        own, owner = running(f"r{n}", f"n{n}", "d", activeDeadlineSeconds=9000 - 100 * n)
+        owner["status"]["startTime"] = timestamp(1000)
+        yield from (own, owner)
+
+    harness = DeviceHarness(queue("default"), *(each for n in range(20) for each in full_node(n)))
+    tried, fits_without = set(), waiting_for_room.fits_without
+
+    def noting(profile, pod, node, leaving):
+        tried.add(node[0].name)
+        return fits_without(profile, pod, node, leaving)
+
+    monkeypatch.setattr(waiting_for_room, "fits_without", noting)
+    harness.apply(*gpu_pod("p", HALF)).run()
+    harness.run(61)
+    assert [hold.pod.node_name for hold in harness.cluster.holds.by_uid.values()] == ["n19"]
+    assert tried == {"n19"}

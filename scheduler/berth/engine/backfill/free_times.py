@@ -39,15 +39,18 @@ class FreeTimes:
         shared: FreeTimes = cluster.shared.get(cls) or cluster.shared.setdefault(cls, cls(cluster))
         return shared
 
-    def by_limits(self, profile: Profile, needs: Amounts, nodes: Nodes) -> Floats:
+    def first_ends(self, profile: Profile, nodes: Nodes) -> Floats:
         def first_end(row: int) -> float:
             pods = self._table.pods[row].values()
             return min((latest_end(profile, pod) for pod in pods), default=math.inf)
 
+        return self._column("first end", profile, nodes.rows, first_end)
+
+    def by_limits(self, profile: Profile, needs: Amounts, nodes: Nodes) -> Floats:
         def free_at(row: int) -> float:
             return self.on_row(row, needs, lambda pod: latest_end(profile, pod))
 
-        limited = self._column("first end", profile, nodes.rows, first_end) < math.inf
+        limited = self.first_ends(profile, nodes) < math.inf
         has_room = np.all([nodes.free(resource) >= n for resource, n in needs.items()], axis=0)
         times, known = np.where(has_room, AT_ONCE, math.inf), limited & ~has_room
         if known.any():

@@ -8,7 +8,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from berth.cache.arrays import Floats
+from berth.cache.arrays import Floats, Mask
 from berth.cache.nodes import Nodes
 from berth.engine.backfill.free_times import FreeTimes
 from berth.engine.backfill.terms import AT_ONCE, Seniority, end_for, yields_to
@@ -77,7 +77,7 @@ class RoomByWaiting:
         if diagnosis.refusal is not None:
             return None
         pod, nodes, needs = member.pod, diagnosis.nodes, needs_of(member)
-        times = self._times_for(pod, needs, nodes)
+        times = self._times_for(pod, needs, nodes, diagnosis.fitting)
         lacking = {r: np.maximum(n - nodes.available(r, pod.priority), 0) for r, n in needs.items()}
         distance = np.sum([lacking[r] / pod.amount(r) for r in lacking], axis=0)
         for at, pods in self._yielding.items():
@@ -168,10 +168,13 @@ class RoomByWaiting:
         for pod in pods:
             self._cluster.remove(pod.uid)
 
-    def _times_for(self, pod: Pod, needs: Amounts, nodes: Nodes) -> Floats:
+    def _times_for(self, pod: Pod, needs: Amounts, nodes: Nodes, fitting: Mask) -> Floats:
         if (times := self._times.get(pod.footprint)) is None:
             known, profile = self._free_times, self._profile
             times = self._times[pod.footprint] = known.by_limits(profile, needs, nodes)
+            if pod.extra and pod.extra.unmetered:
+                # No amount shows what it lacks, but a node that has no room must lose some pod.
+                np.maximum(times, known.first_ends(profile, nodes), out=times, where=~fitting)
             since = int(self._seniority.starves_at) if self._seniority else math.nan
             for at in np.flatnonzero(known.last_opt_in(profile, nodes) >= since).tolist():
                 profile.slicer.checkpoint()
