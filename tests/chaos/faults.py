@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from tests.support.waiting import wait_for
 
 BIND = ("create", "pods/binding")
+ALLOCATE = ("patch", "resourceclaims/status")
+_CLAIM_WRITES = (ALLOCATE, ALLOCATE, ("patch", "resourceclaims"), ("create", "resourceclaims"))
 
 
 # An upset is given the run, and returns when it is over.
@@ -70,7 +72,7 @@ def _takeover(run, cause):
 
 
 def expired_history(pair, dice):
-    resource = dice.choice(["pods", "pods", "nodes", "elasticquotas"])
+    resource = dice.choice(["pods", "pods", "nodes", "elasticquotas", "resourceclaims"])
     return _on_watches(pair, resource, status=410, in_stream=dice.random() < 0.5, times=1)
 
 
@@ -104,8 +106,22 @@ def lost_bind_replies(pair, dice):
     return _inject(pair, *BIND, drop_reply=True, times=dice.randint(1, 20))
 
 
+def failing_claim_writes(pair, dice):
+    status = dice.choice([409, 429, 500, 503])
+    return _inject(pair, *dice.choice(_CLAIM_WRITES), status=status, times=dice.randint(1, 10))
+
+
+def slow_allocations(pair, dice):
+    return _inject(pair, *ALLOCATE, delay=dice.uniform(0.1, 0.6), times=dice.randint(1, 10))
+
+
+def lost_claim_replies(pair, dice):
+    return _inject(pair, *dice.choice(_CLAIM_WRITES), drop_reply=True, times=dice.randint(1, 10))
+
+
 def silent_standby(pair, _):
-    pair.roles()[1].proxy.silence_watches("pods")
+    for resource in ("pods", "resourceclaims"):
+        pair.roles()[1].proxy.silence_watches(resource)
     return lambda: True
 
 
@@ -138,6 +154,9 @@ API_FAULTS = (
     failing_reads,
     slow_binds,
     lost_bind_replies,
+    failing_claim_writes,
+    slow_allocations,
+    lost_claim_replies,
     silent_standby,
     rotated_token,
 )

@@ -12,6 +12,7 @@ from berth.sandbox.api import SandboxApiError
 from tests.chaos import workload
 from tests.chaos.faults import API_FAULTS, silence_leader
 from tests.chaos.replicas import LEASE_SECONDS, RENEW_SECONDS, RETRY_SECONDS
+from tests.support import allocations
 from tests.support.validity import violations
 from tests.support.waiting import wait_for
 
@@ -26,8 +27,9 @@ _AIMS = {
 class Run:
     """The seed fixes the pods and the faults. Their timing is the machine's."""
 
-    def __init__(self, pair, size, seed):
+    def __init__(self, pair, witness, size, seed):
         self.pair = pair
+        self.witness = witness
         self.seconds = defaultdict(list)
         self.faults = Counter()
         self.bound = set()
@@ -70,7 +72,8 @@ class Run:
         lines = [
             f"Seed {self._seed}, {self._size} nodes, {time.monotonic() - self._began:.0f} s. "
             f"Lease {LEASE_SECONDS} s, renew deadline {RENEW_SECONDS} s, retry {RETRY_SECONDS} s.",
-            f"{len(self.bound)} of {self.created} pods bound through {self.faults.total()} faults:",
+            f"{len(self.bound)} of {self.created} pods bound, and {len(self.witness.allocated)} "
+            f"claims allocated, through {self.faults.total()} faults:",
             *(f"{count:5} {name}" for name, count in self.faults.most_common()),
             f"{'Seconds from':32}count   least  median    most  within the aim",
         ]
@@ -103,21 +106,24 @@ class Run:
 
     def _check(self):
         def wrong():
-            pods = self._api.list("Pod")
+            objects = allocations.stored(self._api)
+            nodes, pods = ([o for o in objects if o["kind"] == kind] for kind in ("Node", "Pod"))
             self._placed = [pod for pod in pods if pod["spec"].get("nodeName")]
-            return list(violations(self._api.list("Node"), pods, self._api.list("ElasticQuota")))
+            placements = violations(nodes, pods, self._api.list("ElasticQuota"))
+            return [*placements, *allocations.faults(objects), *allocations.leaks(objects)]
 
         try:
             self.wait_until_placed()
             wait_for(lambda: not wrong(), "a valid cluster", _PATIENCE_SECONDS / 2)
         except AssertionError as error:
             raise AssertionError(f"Seed {self._seed}: {wrong()[:20]}") from error
+        assert not self.witness.faults
         self.bound |= {pod["metadata"]["uid"] for pod in self._placed}
 
     def _create(self, units):
-        pods = [pod for unit in units for pod in unit]
-        self._each(self._api.create, pods)
-        self.created += len(pods)
+        manifests = [each for unit in units for each in unit]
+        self._each(self._api.create, manifests)
+        self.created += sum(each["kind"] == "Pod" for each in manifests)
 
     def _delete(self, pod):
         self._api.delete("Pod", pod["metadata"]["name"], pod["metadata"]["namespace"])

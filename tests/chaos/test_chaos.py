@@ -1,7 +1,8 @@
-"""Through crashes and API faults, no pod is stranded and no node is overfilled."""
+"""Through crashes and API faults, no pod is stranded, no node overfilled and no device misgiven."""
 
 import os
 
+from tests.chaos.devices import CONTROLLERS, Witness
 from tests.chaos.faults import cut_off, freeze, kill, restart_api_server, silence_leader, terminate
 from tests.chaos.replicas import Pair
 from tests.chaos.run import Run
@@ -22,11 +23,13 @@ else:
 def test_chaos(tmp_path):
     with ControlPlane() as control_plane:
         create_cluster(control_plane.api, NODES)
-        with Pair(control_plane, tmp_path) as pair:
-            run = Run(pair, NODES, SEED)
+        control_plane.start_controller_manager(*CONTROLLERS)
+        with Witness(control_plane.api) as witness, Pair(control_plane, tmp_path) as pair:
+            run = Run(pair, witness, NODES, SEED)
             try:
                 run.play(UPSETS)
             finally:
                 print(f"{run.summary()}\nThe replicas' logs are in {tmp_path}")
     assert run.faults.total() >= LEAST_FAULTS
     assert len(run.bound) >= LEAST_PODS
+    assert len(witness.allocated) >= NODES * len(UPSETS)

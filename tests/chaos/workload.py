@@ -3,6 +3,7 @@
 Each sort of pod is of one size and has a resource to itself, so none can take another's last place.
 """
 
+from tests.chaos import devices
 from tests.support.definitions import install_definitions
 from tests.support.gangs import gang
 from tests.support.manifests import namespace, node, pod
@@ -24,10 +25,11 @@ def create_cluster(api, size):
     room = {GPU: _GPUS, _LICENCE: 100}
     memory = f"{_PORTS + _LONERS}Gi"
     api.create_all(node(f"n{i}", cpu=_CPUS, memory=memory, resources=room) for i in range(size))
+    api.create_all(devices.objects(size))
 
 
 def burst(number, last, size, dice):
-    """Lists of pods that belong together, shuffled.
+    """Lists of pods, and claims, that belong together, shuffled.
 
     The team has more pods than its quota allows until the last burst, which lets it catch up.
     """
@@ -47,5 +49,6 @@ def burst(number, last, size, dice):
         gang(f"gang-{number}-{i}", _GANG_SIZE, cpu=None, requests={GPU: 1})
         for i in range(size * _GPUS // _GANG_SIZE)
     ]
+    units += devices.burst(number, size)
     dice.shuffle(units)
     return units

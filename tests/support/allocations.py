@@ -29,6 +29,11 @@ def faults(objects):
     yield from _unserved(pods, claims, catalogue)
 
 
+def overuse(slices, claims):
+    """The devices that are given twice, or beyond their capacity or counters."""
+    return _overuse(claims, _Catalogue((), (), slices))
+
+
 def leaks(objects):
     """The claims that hold devices for no bound pod. There are none once all has settled."""
     bound = [pod for pod in _of_kind(objects, "Pod") if pod["spec"].get("nodeName")]

@@ -55,7 +55,10 @@ def _held_by_quota(pod, headroom):
 def _overfilled(nodes, bound):
     used = defaultdict(Counter)
     for pod in bound:
-        used[pod["spec"]["nodeName"]].update(_requests(pod))
+        claim = pod.get("status", {}).get("extendedResourceClaimStatus", {})
+        claimed = {each["resourceName"] for each in claim.get("requestMappings", ())}
+        asked = {resource: n for resource, n in _requests(pod).items() if resource not in claimed}
+        used[pod["spec"]["nodeName"]].update(asked)
     for name, amounts in used.items():
         for resource, amount in amounts.items():
             if amount > _amount(nodes[name]["status"]["allocatable"].get(resource, "0")):
