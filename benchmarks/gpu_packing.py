@@ -72,27 +72,24 @@ def run_peer(workload: Workload, plugin_config: list[dict]) -> int:
         # One worker samples nodes in turn just as sixteen do, for less CPU.
         gates = [DEVICE_GATES] if workload.shares else []
         plane.start_kube_scheduler({"profiles": [profile], "parallelism": 1}, *gates)
-        placed, undecided = set(), {pod["metadata"]["name"] for pod in workload.pods}
+        placed, undecided = set(), set()
         with plane.api.watch("Pod") as watch:
             events = iter(watch)
 
-            def await_verdicts(until):
-                while until():
-                    _, pod = next(events)
-                    if pod["spec"].get("nodeName"):
-                        placed.add(pod["metadata"]["name"])
-                    if pod["status"].get("conditions"):
-                        undecided.discard(pod["metadata"]["name"])
-
-            # A pod that waits at start-up loses its place, so the first proves the watch is live.
-            first, *others = workload.pods
-            plane.api.create(first)
-            await_verdicts(lambda: first["metadata"]["name"] in undecided)
-            for pod in others:
+            for position, pod in enumerate(workload.pods, 1):
                 plane.api.create(pod)
-            await_verdicts(lambda: undecided)
+                undecided.add(pod["metadata"]["name"])
+                # A pod that waits at start-up loses its place, so the first proves the watch is
+                # live. And 1.34 overcommits shared devices if it has a second pod in flight.
+                must_wait = workload.shares or position in (1, len(workload.pods))
+                while must_wait and undecided:
+                    _, seen = next(events)
+                    if seen["spec"].get("nodeName"):
+                        placed.add(seen["metadata"]["name"])
+                    if seen["status"].get("conditions"):
+                        undecided.discard(seen["metadata"]["name"])
         if workload.shares and (wrong := list(faults(stored(plane.api)))):
-            print(f"  kube-scheduler made {len(wrong)} faults, such as: {wrong[0]}")
+            raise RuntimeError(f"kube-scheduler made {len(wrong)} faults, such as: {wrong[0]}")
     return workload.idle_gpus(placed)
 
 
