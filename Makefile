@@ -7,7 +7,7 @@ COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-
 test unit histories: export PYTHONHASHSEED := 1
 
 .PHONY: help install demo test lint unit format pins deploy parity chaos histories \
-	bench bench-latency bench-preemption bench-memory \
+	bench bench-latency bench-preemption bench-memory bench-devices \
 	bench-engine bench-gang bench-stalls bench-takeover bench-simulate bench-gpu \
 	bench-queue-decisions bench-queues
 
@@ -70,6 +70,9 @@ bench-preemption: $(INSTALLED) ## Race Berth against kube-scheduler on a full cl
 
 bench-memory: $(INSTALLED) ## Measure peak memory with 150,000 pods
 	$(BIN)/python -m benchmarks.memory
+
+bench-devices: $(INSTALLED) ## Race kube-scheduler on pods with claims, and measure memory with 40,000 GPUs
+	$(BIN)/python -m benchmarks.devices $(ARGS)
 
 bench-engine: $(INSTALLED) ## Measure the CPU for a decision as the cluster grows
 	$(BIN)/python -m benchmarks.decisions $(ARGS)

@@ -19,7 +19,7 @@ def large_node(index):
     made["status"]["images"] = [
         {"names": [f"{image}@sha256:{'0' * 64}", image], "sizeBytes": 3 * 10**8} for image in images
     ]
-    return _stored(made, name)
+    return stored(made, name)
 
 
 def replica_set(deployment):
@@ -31,14 +31,14 @@ def replica_set(deployment):
         labels=_labels(deployment),
         spec={"selector": {"matchLabels": _labels(deployment)}},
     )
-    return _stored(made, f"rs-{deployment}")
+    return stored(made, f"rs-{deployment}")
 
 
 def service(deployment):
     spec = {"selector": {"app": f"app-{deployment}"}}
     name = f"app-{deployment}"
     made = manifest("v1", "Service", name, namespace=_namespace(deployment), spec=spec)
-    return _stored(made, f"service-{deployment}")
+    return stored(made, f"service-{deployment}")
 
 
 def pending_replica(deployment, suffix):
@@ -80,7 +80,7 @@ def pending_replica(deployment, suffix):
     made["metadata"]["ownerReferences"] = [
         {**reference, "name": owner["name"], "uid": owner["uid"]}
     ]
-    return _stored(made, f"pod-{deployment}-{suffix}")
+    return stored(made, f"pod-{deployment}-{suffix}")
 
 
 def running_replicas(deployment):
@@ -116,6 +116,10 @@ def running_replicas(deployment):
     ]
 
 
+def encoded(objects):
+    return [json.dumps(each, separators=(",", ":")).encode() for each in objects]
+
+
 def _field_set(value):
     if isinstance(value, dict):
         return {f"f:{key}": _field_set(each) for key, each in value.items()}
@@ -124,7 +128,7 @@ def _field_set(value):
     return {}
 
 
-def _stored(made, uid):
+def stored(made, uid):
     made["metadata"] |= {"uid": f"{uid:-<36}", "resourceVersion": "1", "creationTimestamp": _TIME}
     return made
 

@@ -14,6 +14,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from benchmarks import large_cluster
 from benchmarks.arena import progress
+from benchmarks.large_cluster import encoded
 from benchmarks.processes import cpu_seconds, resident_mib
 from berth.sandbox.process import LOOPBACK
 from tests.support.berth_process import Berth
@@ -24,18 +25,13 @@ _EXPIRED = {"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason":
 class Replay(ThreadingHTTPServer):
     """Stands in for an API server, which would need many gigabytes to hold these objects."""
 
-    def __init__(self):
+    def __init__(self, objects):
         super().__init__((LOOPBACK, 0), ReplayHandler)
-        deployments = range(large_cluster.DEPLOYMENTS)
-        self.objects = {
-            "pods": [pod for each in deployments for pod in large_cluster.running_replicas(each)],
-            "nodes": _encoded(map(large_cluster.large_node, range(large_cluster.NODES))),
-            "replicasets": _encoded(map(large_cluster.replica_set, deployments)),
-            "services": _encoded(map(large_cluster.service, deployments)),
-        }
+        self.objects = objects
+        self.unlisted = set(objects)
+        """The kinds that have yet to be listed again."""
         self.version = 1
         self.expired = threading.Event()
-        self.relisted = threading.Event()
 
     def page(self, plural, query):
         items, version = self.objects.get(plural, []), str(self.version).encode()
@@ -61,6 +57,8 @@ class ReplayHandler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             if "watch" in query:
                 self._watch(plural, query.get("resourceVersion", "1"))
+            elif url.path == "/apis/resource.k8s.io/v1":
+                self.wfile.write(json.dumps([*self.server.objects]).encode())  # discovery
             else:
                 self.wfile.write(self.server.page(plural, query))
 
@@ -69,16 +67,21 @@ class ReplayHandler(BaseHTTPRequestHandler):
             self.server.expired.wait()
             self.wfile.write(json.dumps(_EXPIRED).encode() + b"\n")
             return
-        if plural == "pods":
-            self.server.relisted.set()
+        self.server.unlisted.discard(plural)
         threading.Event().wait()
 
     def log_message(self, *_):
         pass
 
 
-def _encoded(objects):
-    return [json.dumps(each, separators=(",", ":")).encode() for each in objects]
+def large_objects():
+    deployments = range(large_cluster.DEPLOYMENTS)
+    return {
+        "pods": [pod for each in deployments for pod in large_cluster.running_replicas(each)],
+        "nodes": encoded(map(large_cluster.large_node, range(large_cluster.NODES))),
+        "replicasets": encoded(map(large_cluster.replica_set, deployments)),
+        "services": encoded(map(large_cluster.service, deployments)),
+    }
 
 
 def write_kubeconfig(directory, port):
@@ -92,9 +95,8 @@ def write_kubeconfig(directory, port):
     return directory / "kubeconfig"
 
 
-def main():
-    progress("Generating the objects")
-    server = Replay()
+def measure(objects):
+    server = Replay(objects)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     pods = server.objects["pods"]
     with tempfile.TemporaryDirectory() as name:
@@ -108,11 +110,12 @@ def main():
             progress(f"Synced at {resident_mib(berth.pid):.0f} MiB; expiring every watch")
             server.version = 2
             server.expired.set()
-            berth.wait_until(server.relisted.is_set)
+            berth.wait_until(lambda: not server.unlisted)
             peak = resident_mib(berth.pid, peak=True)
     print(f"{len(pods):,} pods of {len(pods[0]):,} bytes on {large_cluster.NODES:,} nodes")
     print(f"Synced in {synced:.1f} s ({spent:.1f} s of CPU); peak resident memory {peak:.0f} MiB")
 
 
 if __name__ == "__main__":
-    main()
+    progress("Generating the objects")
+    measure(large_objects())
