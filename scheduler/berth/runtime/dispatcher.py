@@ -112,7 +112,8 @@ class Dispatcher:
         await self.events.backlog.idle.wait()
 
     def _preparing(self) -> set[str]:
-        return {each.uid for each in self._tasks.values() if each and each.preparing}
+        """Not those that wait for a busy API server, which more writes would only slow."""
+        return {b.uid for b in self._tasks.values() if b and b.preparing and not b.sending}
 
     def _spawn(self, work: Coroutine[None, None, None], binding: Binding | None) -> None:
         task = asyncio.create_task(work)

@@ -28,6 +28,8 @@ class PluginApi:
     def __init__(self, term: int, informers: Informers, writer: Writer) -> None:
         self.writes_in_doubt = False
         """From sending a write until one succeeds."""
+        self.sending = 0
+        """How many writes are queued or in flight."""
         self._term = term
         self._informers = informers
         self._writer = writer
@@ -75,6 +77,7 @@ class PluginApi:
         backoff, sends_left = Backoff(), _MOST_SENDS
         while True:
             sends_left -= 1
+            self.sending += 1
             try:
                 reply = await self._writer.send(
                     *request, subresource=part, guard=self._before_sending
@@ -86,6 +89,8 @@ class PluginApi:
             else:
                 self.writes_in_doubt = False
                 return reply
+            finally:
+                self.sending -= 1
 
 
 class CleanUpApi(PluginApi):

@@ -1,6 +1,7 @@
 """The time between choosing a node and the pod being bound to it."""
 
 from berth.model.groups import GROUP_LABEL, MIN_MEMBER
+from tests.support.devices import claim, claiming, device_class, resource_slice
 from tests.support.manifests import namespace, node, pod, priority_class
 from tests.support.metrics import families
 from tests.support.outcomes import (
@@ -29,16 +30,21 @@ def wait_for_nomination(api, name, node_name):
 
 def test_only_a_pod_that_waits_for_a_plugin_is_nominated(api, proxy, start_berth):
     api.create(node("n1", labels={"first": "yes"}))
+    api.create_all([device_class(), resource_slice("n1"), claim("gpu")])
     start_berth(f"--plugin={AWKWARD}", kubeconfig=proxy.kubeconfig)
     slow_server = proxy.inject("create", "pods/binding", name="quick", hold=True)
     api.create(pod("quick"))
     wait_for(lambda: slow_server.hits, "the binding")
+    slow_claim = proxy.inject("patch", "resourceclaims", hold=True)
+    api.create(claiming("gpu", "gpu"))
+    wait_for(lambda: slow_claim.hits, "the finalizer")
     api.create(pod("permit", labels={"unpermitted": "yes"}))
     api.create(pod("pre-bind", labels={"await-namespace": "moved"}))
     for name in ("permit", "pre-bind"):
         wait_for_nomination(api, name, "n1")
-    slow_server.lift()
-    wait_until_bound(api, "quick")
+    for fault, name in ((slow_server, "quick"), (slow_claim, "gpu")):
+        fault.lift()
+        wait_until_bound(api, name)
     assert {each.name for each in proxy.seen("patch", "pods/status")} == {"permit", "pre-bind"}
 
     # It is turned back and placed again, with no report of a failure in between.
