@@ -1,5 +1,6 @@
 """ResourceClaims: what they ask for, and what they have been given."""
 
+from collections.abc import Hashable
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -107,6 +108,24 @@ def _shared_spec(spec: bytes) -> dict[str, Any]:
     return msgspec.json.decode(spec, type=dict[str, Any])
 
 
+@lru_cache(32768)
+def _first_equal(value: Hashable) -> Any:
+    return value
+
+
+@lru_cache(1024)
+def _shared_map(items: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    return dict(items)
+
+
+def _share(part: Wire, *fields: str) -> None:
+    """There is a claim for each device in use, and most of it is the same as in others."""
+    for name in fields:
+        value = getattr(part, name)
+        same = _shared_map((*value.items(),)) if isinstance(value, dict) else _first_equal(value)
+        msgspec.structs.force_setattr(part, name, same)
+
+
 class AllocatedDevice(Wire, frozen=True):
     request: str = ""
     driver: str = ""
@@ -119,6 +138,7 @@ class AllocatedDevice(Wire, frozen=True):
     def __post_init__(self) -> None:
         for quantity in (self.consumed_capacity or {}).values():
             to_nanos(quantity)
+        _share(self, "request", "driver", "pool", "device")
 
 
 class AllocatedDevices(Wire, frozen=True):
@@ -128,6 +148,9 @@ class AllocatedDevices(Wire, frozen=True):
 class Allocation(Wire, frozen=True):
     devices: AllocatedDevices = AllocatedDevices()
     node_selector: NodeSelector | None = None
+
+    def __post_init__(self) -> None:
+        _share(self, "node_selector")
 
 
 class Consumer(Wire, frozen=True, omit_defaults=True):
@@ -144,6 +167,9 @@ class ClaimStatus(Wire, frozen=True):
 
 class ClaimMeta(ObjectMeta, frozen=True):
     finalizers: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        _share(self, "namespace", "labels", "annotations", "finalizers")
 
 
 class ResourceClaim(ApiObject, frozen=True):

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 from numpy.typing import NDArray
 
 from berth.model.devices import Capacity, Device, DeviceTaintRule, ResourceSlice, Traits
@@ -117,6 +117,7 @@ class DeviceCatalog:
     def set_slice(self, old: ResourceSlice | None, new: ResourceSlice | None) -> list[Site]:
         """Returns the sites that it affects, which may now be empty."""
         if old and new and old.spec == new.spec:
+            force_setattr(new, "spec", old.spec)  # Or each device would be in memory twice.
             return []
         if old:
             del self._pools[_pool_of(old)].slices[old.metadata.name]

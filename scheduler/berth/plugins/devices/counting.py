@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable
+from functools import lru_cache
 
 from berth import ExtraRequests, Pod
 from berth.model.device_claims import DeviceClaim, ExactRequest, ResourceClaim, parse_spec
@@ -12,6 +13,8 @@ from berth.plugins.devices.inventory import Inventory
 from berth.plugins.devices.ledger import BOUND, DeviceLedger, standing
 from berth.plugins.devices.selection import share_of
 from berth.plugins.devices.usage import holding_of, thousandths
+
+_Amounts = tuple[tuple[str, int], ...]
 
 
 def extra_requests(pod: Pod, ledger: DeviceLedger, inventory: Inventory) -> ExtraRequests | None:
@@ -45,11 +48,16 @@ def extra_requests(pod: Pod, ledger: DeviceLedger, inventory: Inventory) -> Extr
     own = pod.requests
     resources = ((name + DEVICES_SUFFIX, min(n, MAX_AMOUNT)) for name, n in amounts.items())
     return ExtraRequests(
-        tuple(sorted(each for each in resources if each[0] not in own)),
-        frozenset(unmetered),
+        *_shared(tuple(sorted(r for r in resources if r[0] not in own)), frozenset(unmetered)),
         (*keys, BOUND) if pod.node_name else tuple(keys),
         None if pod.node_name else tuple(basis),
     )
+
+
+@lru_cache(1024)
+def _shared(amounts: _Amounts, unmetered: frozenset[str]) -> tuple[_Amounts, frozenset[str]]:
+    """One copy for all the pods that count the same."""
+    return amounts, unmetered
 
 
 def _spec(claim: ResourceClaim) -> DeviceClaim:
