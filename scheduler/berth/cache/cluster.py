@@ -181,9 +181,10 @@ class ClusterCache:
 
     def place(self, pod: Pod) -> Pod | None:
         """Add or update a pod that has a `node_name`. This ends its hold."""
-        if pod.uid in self.holds.by_uid:
+        old = self._change(self._set_pod, pod.uid, pod)
+        if pod.uid in self.holds.by_uid:  # Last, so that subscribers can tell a holder.
             self.release(pod.uid)
-        return self._change(self._set_pod, pod.uid, pod)
+        return old
 
     def place_on(self, pod: Pod, node_name: str) -> Pod | None:
         return self.place(replace(pod, node_name=node_name))

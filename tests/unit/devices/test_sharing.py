@@ -18,11 +18,12 @@ from tests.support.devices import (
     request,
 )
 from tests.support.engine import identified
-from tests.support.manifests import created, pod, timestamp
+from tests.support.manifests import created, pod, timestamp, with_metadata
 from tests.support.queues import queue
 from tests.support.quotas import GPU, quota
 
 HALF = request(capacity={"memory": "40Gi"})
+T4 = request("gpu", having("model", "T4"))
 MODELS = [device("t4", {"model": "T4"}), device("h100", {"model": "H100"})]
 
 
@@ -52,6 +53,37 @@ def test_only_as_many_shares_are_evicted_as_are_needed():
     harness = DeviceHarness(*gpu_node("n", [shareable("d")]), *holders)
     harness.apply(*gpu_pod("urgent", HALF, priority=10)).run()
     assert harness.evicted() == ["a"]
+
+
+def test_a_share_that_a_victim_leaves_is_kept_for_the_preemptor():
+    first, last = (running(name, "n", "d", asked=HALF) for name in "ab")
+    urgent = gpu_pod("urgent", priority=10)
+    harness = DeviceHarness(*gpu_node("n", [shareable("d")]), *first, *last, *urgent)
+    harness.run()
+    harness.apply(with_metadata(last[1], deletionTimestamp=timestamp(1030)))
+    assert harness.delete(*first).apply(*gpu_pod("sneak", HALF)).binds() == {}
+    assert "held for the nominated pod default/urgent" in harness.why_pending("sneak")
+    assert harness.delete(*last).binds(5) == {"urgent": "n"}
+
+
+@pytest.mark.parametrize(("held", "asked"), [(T4, request()), (request(), T4)])
+def test_a_pod_and_a_waiting_preemptor_each_get_a_device_that_suits(held, asked):
+    victim, urgent = pod("victim", cpu=4, nodeName="n"), gpu_pod("urgent", held, cpu=1, priority=10)
+    harness = DeviceHarness(*gpu_node("n", MODELS), victim, *urgent)
+    harness.run()
+    harness.apply(with_metadata(victim, deletionTimestamp=timestamp(1030)))
+    assert harness.apply(*gpu_pod("p", asked)).binds() == {"p": "n"}
+    assert harness.delete(victim).binds(5) == {"urgent": "n"}
+
+
+def test_a_second_preemptor_does_not_count_on_the_first_one_s_device():
+    devices, kept = [shareable("d"), shareable("e")], running("c", "n", "e", priority=1)
+    first, last = (running(name, "n", "d", asked=HALF) for name in "ab")
+    harness = DeviceHarness(*gpu_node("n", devices), *first, *last, *kept)
+    harness.apply(*gpu_pod("whole", priority=10)).run()
+    harness.apply(with_metadata(last[1], deletionTimestamp=timestamp(1030))).delete(*first)
+    assert harness.apply(*gpu_pod("half", HALF, priority=10)).binds() == {}
+    assert "c" in harness.evicted()
 
 
 @pytest.mark.parametrize(("priority", "evicted"), [(0, ["a", "b"]), (10, [])])

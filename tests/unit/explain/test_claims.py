@@ -5,8 +5,8 @@ from berth.planning.explain.explanation import explain
 from berth.planning.explain.unapplied import Unapplied
 from berth.planning.snapshot import OfflineScheduler
 from tests.support.claimed_gpus import CLASS, DEVICES, asking, machine
-from tests.support.device_clusters import gpu_pod
-from tests.support.devices import allocated, claiming, request, template
+from tests.support.device_clusters import gpu_node, gpu_pod, shareable
+from tests.support.devices import allocated, claiming, device_class, request, template
 from tests.support.explaining import explained
 from tests.support.queues import queue
 from tests.support.simulation import KINDS, SETTINGS, applied
@@ -38,3 +38,13 @@ def test_a_bound_pod_keeps_the_claim_that_was_made_for_it():
     own, target = gpu_pod("p", nodeName="a")
     answer = explained(target, allocated(own, "a", "gpu-0", pods=[target]), CLASS, *machine("a", 1))
     assert (answer["refusals"], answer["nodes"][0]["fits"]) == ([], True)
+
+
+def test_a_share_that_is_held_for_a_preemptor_is_said_to_be():
+    own, target = gpu_pod("p", request(capacity={"memory": "40Gi"}))
+    its_claim, nominee = gpu_pod("urgent", priority=10)
+    nominee["status"]["nominatedNodeName"] = "a"
+    answer = explained(
+        target, own, its_claim, nominee, device_class(), *gpu_node("a", [shareable("d")])
+    )
+    assert "has its free devices held for the nominated pod default/urgent" in str(answer)

@@ -6,7 +6,7 @@ from functools import cached_property
 from berth import Pod
 from berth.model.device_claims import FINALIZER, Consumer, ResourceClaim
 from berth.model.selectors import NodeSelector
-from berth.plugins.devices.allocator import Pick
+from berth.plugins.devices.allocator import Pick, holdings_of
 from berth.plugins.devices.results import node_selector
 from berth.plugins.devices.usage import Holding
 
@@ -26,7 +26,7 @@ class AssumedAllocation:
 
     @cached_property
     def holdings(self) -> list[Holding]:
-        return [(p.device.id, p.share) for p in self.picks if not p.candidates.request.admin_access]
+        return holdings_of(self.picks)
 
 
 @dataclass(eq=False, slots=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from berth.model.device_claims import MAX_DEVICES
 from berth.plugins.devices.catalog import Published
 from berth.plugins.devices.selection import BARRED, FAULTY, NO, Candidates, Wanted
-from berth.plugins.devices.usage import Share, Usage
+from berth.plugins.devices.usage import Holding, Share, Usage
 
 MAX_STEPS = 10_000
 """About 20 ms. Counting steps, and not time, gives the same verdict on every machine."""
@@ -30,6 +30,10 @@ class Pick(NamedTuple):
     candidates: Candidates
     device: Published
     share: Share
+
+
+def holdings_of(picks: Sequence[Pick]) -> list[Holding]:
+    return [(p.device.id, p.share) for p in picks if not p.candidates.request.admin_access]
 
 
 class Solution(NamedTuple):

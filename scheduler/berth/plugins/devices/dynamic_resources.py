@@ -260,7 +260,7 @@ class DynamicResources(Plugin):
     ) -> Iterator[Rejection]:
         feasibility, verdicts = self._feasibility(claims), np.zeros(len(nodes), dtype=np.int64)
         # A trial asks about one node, which a search settles sooner than counting all devices.
-        if len(nodes) == 1 and feasibility.verdict(nodes) >= 0:
+        if len(nodes) == 1 and self._fits_beside_holders(pod, nodes, feasibility):
             return
         verdicts[where] = feasibility.verdicts(nodes.where(where))
         if (faulty := verdicts == ERROR).any():
@@ -270,9 +270,28 @@ class DynamicResources(Plugin):
                     feasibility.solve(nodes.only(at))
                 except AllocationError as error:
                     raise ValueError(f"claim {claims[error.claim].key}: {error}") from error
+        for at in self._held(pod, nodes, where & (verdicts >= 0)):
+            if not self._fits_beside_holders(pod, nodes.only(at), feasibility):
+                verdicts[at] = NO_ROOM
         too_few = verdicts == TOO_FEW
         yield Rejection(NO_DEVICES, too_few | faulty | (verdicts == NO_ROOM), too_few)
         yield Rejection(_TIMED_OUT, verdicts == TOO_LONG)
+
+    def _held(self, pod: Pod, nodes: Nodes, where: Mask) -> list[int]:
+        """The nodes with devices held. Those that other filters rule out are spared a search."""
+        holders = (*self._ledger.holders.values(), *(each.pod for each in self.context.holds()))
+        if not (names := {each.node_name for each in holders if each.extra}):
+            return []
+        held = nodes.mask(False)
+        held[[at for at in map(nodes.position, names) if at is not None]] = True
+        held &= where
+        if len(nodes) > 1 and held.any():
+            held[held] = self.context.fitting(pod, nodes.where(held))
+        return np.flatnonzero(held).tolist()
+
+    def _fits_beside_holders(self, pod: Pod, node: Nodes, feasibility: Feasibility) -> bool:
+        with self._inventory.usage.also(self._ledger.owed(pod, node, feasibility.claims)):
+            return feasibility.verdict(node) >= 0
 
     def _feasibility(self, claims: list[ResourceClaim]) -> Feasibility:
         specs = tuple(claim.spec_key for claim in claims)

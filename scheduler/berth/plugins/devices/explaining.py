@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -47,7 +47,13 @@ class Unmet:
                     rejected = rejected & ~short
                     nearest = int(np.argmax(np.where(short, self._nearness(alternatives), -1)))
                     yield self._too_few(claim, alternatives, short, nearest)
-        if rejected.any():
+        held = self._nodes.mask(False)
+        for name in {hold.pod.node_name for hold in self._context.holds()}:
+            if (at := self._nodes.position(name)) is not None and rejected[at]:
+                held[at] = self._is_served(at, *self._wanted)
+        if held.any():
+            yield Obstacle("Devices are held", self._held_for, nodes=held)
+        if (rejected := rejected & ~held).any():
             first = int(np.argmax(rejected))
             note = f"{self._nodes[first].name} {self._clash(first).text}"
             yield Obstacle("No devices go together", self._clash, note=note, nodes=rejected)
@@ -129,15 +135,19 @@ class Unmet:
                 return 0.5, f"only {quantity(max(left, 0))} of {name} left, {text}"
         return 0.5, text
 
+    def _is_served(self, at: int, *wanted: Wanted) -> bool:
+        devices = self._inventory.reachable(self._nodes.only(at))
+        with suppress(AllocationError, SearchTooLongError):
+            return allocate(wanted, devices, self._inventory.usage) is not None
+        return False
+
+    def _held_for(self, at: int) -> Detail:
+        purposes = {h.purpose for h in self._context.holds(self._nodes[at].name) if h.pod.extra}
+        return Detail(f"has its free devices held for {some(sorted(purposes))}", 0.5)
+
     def _clash(self, at: int) -> Detail:
         """For a node that has enough devices for each request alone, by their count."""
-        devices = self._inventory.reachable(self._nodes.only(at))
-
-        def is_served(*wanted: Wanted) -> bool:
-            with suppress(AllocationError, SearchTooLongError):
-                return allocate(wanted, devices, self._inventory.usage) is not None
-            return False
-
+        is_served = partial(self._is_served, at)
         for claim, wanted in zip(self._claims, self._wanted, strict=True):
             free_of_rules = {name: listed[:0] for name, listed in wanted.constraints.items()}
             for alternatives in wanted.requests:

@@ -6,7 +6,7 @@ preemption, gangs and forecasts need to know of devices.
 """
 
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,9 +15,17 @@ from berth.model.device_claims import ResourceClaim
 from berth.model.kinds import DEVICE_CLASSES, RESOURCE_CLAIMS
 from berth.plugins.devices import extended
 from berth.plugins.devices.accounts import AssumedAllocation, ClaimAccount
-from berth.plugins.devices.allocator import AllocationError, Pick, SearchTooLongError, allocate
+from berth.plugins.devices.allocator import (
+    AllocationError,
+    Pick,
+    SearchTooLongError,
+    allocate,
+    holdings_of,
+)
+from berth.plugins.devices.catalog import Published
 from berth.plugins.devices.inventory import Inventory
-from berth.plugins.devices.usage import Usage, holding_of
+from berth.plugins.devices.selection import Wanted
+from berth.plugins.devices.usage import Holding, Usage, holding_of
 
 BOUND = "bound"
 """Among a pod's extra keys, it tells one that the API server has bound from one that is assumed."""
@@ -39,6 +47,8 @@ class DeviceLedger:
         self.committed = Usage()
         """What the API server has, or may have by now. Only this guards against double use."""
         self.in_doubt: dict[ClaimAccount, None] = {}
+        self.holders: dict[str, Pod] = {}
+        """By UID, those that a trial has placed in their held room. `owed` finds their devices."""
         self._context = context
         self._inventory = context.shared(Inventory)
         self._used: dict[str, list[ClaimAccount]] = {}
@@ -66,6 +76,41 @@ class DeviceLedger:
             node = self._context.node(node_name)
             return {r: name for r, name in found.items() if node and r not in node.allocatable}
         return found
+
+    def owed(self, pod: Pod, node: Nodes, own: Sequence[Wanted]) -> list[Holding]:
+        """What a pod that asks for `own` must leave to those that its node is held for.
+
+        One that cannot be served yet has first call on every device that suits it.
+        """
+        name, inventory = node[0].name, self._inventory
+        holders = [each for each in self.holders.values() if each.node_name == name]
+        holders += (h.pod for h in self._context.holds(name) if h.pod.priority >= pod.priority)
+        if not (holders := [each for each in holders if each.extra and each.uid != pod.uid]):
+            return []
+        devices, seen = inventory.reachable(node), {each.key for each in self.named_by(pod)}
+        found: list[Holding] = []
+        servable: list[Wanted] = []
+        awaited: dict[Published, None] = {}
+        for holder in holders:
+            claims = [a.claim for a in self.named_by(holder) if a.claim and a.is_open]
+            claims = [each for each in claims if each.key not in seen]
+            seen.update(each.key for each in claims)
+            if served := self.served(holder, name):
+                claims.append(extended.claim_for(holder, served))
+            with suppress(ValueError, AllocationError, SearchTooLongError):
+                wanted = [inventory.selections.wanted(each.spec_key) for each in claims]
+                with inventory.usage.also(found):
+                    solution = allocate(wanted, devices, inventory.usage)
+                if solution:
+                    found += holdings_of(solution.picks)
+                    servable += wanted
+                else:
+                    awaited |= dict.fromkeys(d for each in wanted for d in each.suiting(devices))
+        with suppress(AllocationError, SearchTooLongError):
+            # The holders make do with other devices, if that leaves the pod enough.
+            if servable and (together := allocate([*servable, *own], devices, inventory.usage)):
+                found = holdings_of([p for p in together.picks if p.claim < len(servable)])
+        return found + [(each.id, None) for each in awaited]
 
     def set_started(self, pod: Pod, started: bool) -> None:
         for account in self.of(pod):
@@ -137,13 +182,18 @@ class DeviceLedger:
             self._context.recount((RESOURCE_CLAIMS, account.key))
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old:
+            self.holders.pop(old.uid, None)
         if old and old.uid in self._used:
             if new and new.node_name == old.node_name:
                 self._place(new)
                 return
             self._take_off(old)
         if new and (new.resource_claims or self.served(new, new.node_name)):
-            self._place(new)
+            if (hold := self._context.hold_for(new)) and hold.pod is new:
+                self.holders[new.uid] = new
+            else:
+                self._place(new)
 
     def _place(self, pod: Pod) -> None:
         keys = [f"{pod.namespace}/{each.name}" for each in pod.resource_claims if each.name]
@@ -226,17 +276,20 @@ class DeviceLedger:
         nodes = self._context.all_nodes
         if not claims or (position := nodes.position(pod.node_name)) is None:
             return
+        node = nodes.only(position)
         with suppress(ValueError, AllocationError, SearchTooLongError):
-            if (picks := self._search(pod, nodes.only(position), claims)) is not None:
+            wanted = [self._inventory.selections.wanted(c.spec_key) for c in claims.values()]
+            with self._inventory.usage.also(owed := self.owed(pod, node, wanted)):
+                picks = self._search(pod, node, wanted)
+            if picks is None and owed:  # It was let past the holds, as a short job is.
+                picks = self._search(pod, node, wanted)
+            if picks is not None:
                 for index, (account, claim) in enumerate(claims.items()):
                     own = [pick for pick in picks if pick.claim == index]
                     account.decision = AssumedAllocation(claim, own, pod.node_name)
 
-    def _search(
-        self, pod: Pod, node: Nodes, claims: dict[ClaimAccount, ResourceClaim]
-    ) -> list[Pick] | None:
+    def _search(self, pod: Pod, node: Nodes, wanted: list[Wanted]) -> list[Pick] | None:
         inventory = self._inventory
-        wanted = [inventory.selections.wanted(claim.spec_key) for claim in claims.values()]
         listed = inventory.reachable(node)
         preferred = inventory.prefer(pod, list(listed)) if inventory.prefer else listed
         # A device whose pod has gone is not ours to write until its claim has been cleared.

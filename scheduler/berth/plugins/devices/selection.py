@@ -173,6 +173,11 @@ class Wanted(NamedTuple):
     constraints: dict[str, list[tuple[int, Constraint]]]
     """By the name of an alternative, those that bind it, with their indexes."""
 
+    def suiting(self, devices: list[Published]) -> list[Published]:
+        """Those that it could occupy, by the verdicts of the last search."""
+        asking = [c for each in self.requests for c in each if not c.request.admin_access]
+        return [d for d in devices if any(each.verdicts[d.slot] == YES for each in asking)]
+
 
 class Selections:
     """Claims that ask for the same share one `Wanted`, and all of them share selectors' results."""

@@ -1,6 +1,7 @@
 """Which devices are held, and whether one has room for another holder."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from berth.model.device_claims import AllocatedDevice
 from berth.model.quantity import to_nanos
@@ -35,6 +36,17 @@ class Usage:
         self.shares[device].remove(share)
         if not self.shares[device]:
             del self.shares[device]
+
+    @contextmanager
+    def also(self, holdings: Sequence[Holding]) -> Iterator[None]:
+        """For a search within the block."""
+        for holding in holdings:
+            self.add(*holding)
+        try:
+            yield
+        finally:
+            for holding in holdings:
+                self.remove(*holding)
 
     def is_taken(self, device: Published) -> bool:
         """Whether a holder has it all to itself."""
