@@ -266,7 +266,8 @@ def _unserved(pods, claims, catalogue):
                 yield f"{_name(pod)} is bound without {key[1]}"
             elif node not in catalogue.reach(status["allocation"]):
                 yield f"{_name(pod)} cannot reach {key[1]}"
-        lacking = served - catalogue.nodes[node]["status"]["allocatable"].keys()
+        reported = catalogue.nodes[node]["status"]["allocatable"]
+        lacking = {each for each in served if str(reported.get(each, 0)) == "0"}
         if _extended_asked(pod, lacking) != _extended_given(pod, claims):
             yield f"{_name(pod)} has the wrong devices for its extended resources"
 

@@ -118,7 +118,8 @@ class NodeTable:
     def supply(self, node: Node | None) -> Amounts:
         if node is None or node.removed or node.name not in self.offers:
             return node.allocatable if node else {}
-        return {**self.offers[node.name], **node.allocatable}
+        offer = self.offers[node.name].items()
+        return {**node.allocatable, **{r: n for r, n in offer if not node.allocatable.get(r)}}
 
     def set_offer(self, name: str, amounts: Amounts) -> None:
         node = self.node(name)

@@ -314,9 +314,9 @@ def test_a_class_serves_plain_requests_from_the_devices_that_claims_leave():
 
 
 def test_a_node_that_reports_the_resource_keeps_to_its_own_count():
-    nodes = (*gpu_node("zero", resources={"nvidia.com/gpu": 0}), *gpu_node("dra"))
-    harness = DeviceHarness(SERVING, *nodes, node("old", resources={"nvidia.com/gpu": 1}))
-    assert harness.fitting(plain("p")) == ["dra", "old"]
+    nodes = (*gpu_node("both", 2, resources={"nvidia.com/gpu": 1}), *gpu_node("dra", 2))
+    harness = DeviceHarness(SERVING, *nodes, node("old", resources={"nvidia.com/gpu": 2}))
+    assert harness.fitting(plain("p", 2)) == ["dra", "old"]
 
 
 @pytest.mark.parametrize("resource", ["nvidia.com/gpu", "deviceclass.resource.kubernetes.io/gpu"])

@@ -6,6 +6,7 @@ from berth.engine.backfill import waiting_for_room
 from berth.engine.instructions import Evict
 from berth.model import volcano
 from berth.model.groups import GROUP_LABEL, MIN_MEMBER
+from berth.plugins.devices import extended
 from tests.support.device_clusters import GPUS, DeviceHarness, gpu_node, gpu_pod, having, shareable
 from tests.support.devices import (
     allocated,
@@ -17,7 +18,7 @@ from tests.support.devices import (
     first_available,
     request,
 )
-from tests.support.engine import identified
+from tests.support.engine import identified, parsed
 from tests.support.manifests import created, pod, timestamp, with_metadata
 from tests.support.queues import queue
 from tests.support.quotas import GPU, quota
@@ -187,6 +188,14 @@ def test_a_plain_request_does_not_pass_a_limit_on_the_class():
     harness = DeviceHarness(*gpu_node("n", 4), limit, serving)
     harness.apply(pod("two", requests={GPU: 2}), pod("one", requests={GPU: 1}))
     assert (harness.binds(), counted(harness)) == ({"one": "n"}, {"one": 1000})
+
+
+def test_a_class_serves_a_node_whose_device_plugin_has_left_a_zero():
+    first, second = (pod(name, requests={GPU: 1}) for name in ("first", "second"))
+    harness = DeviceHarness(*gpu_node("n", resources={GPU: 0}), first, second)
+    assert harness.apply(device_class(extendedResourceName=GPU)).binds() == {"first": "n"}
+    assert harness.chosen(extended.claim_name(parsed(first))) == ["container-0-request-0:n/gpu-0"]
+    assert harness.delete(first).binds(5) == {"second": "n"}
 
 
 def test_a_victim_is_not_spared_because_each_member_alone_could_have_the_one_free_device():

@@ -160,7 +160,7 @@ def _commonest_gpu(engine: OfflineScheduler, nodes: Sequence[Node]) -> tuple[str
         name, offers = each.metadata.name, engine.cluster.table.offers
         resource = each.spec.extended_resource_name or IMPLICIT_RESOURCE_PREFIX + name
         for node in nodes if gpu_classes([each]) else ():
-            if resource not in node.allocatable:
+            if not node.allocatable.get(resource):
                 thousandths = offers.get(node.name, {}).get(name + DEVICES_SUFFIX, 0)
                 counts[resource][node.name] = thousandths // 1000
     if not any(each.total() for each in counts.values()):

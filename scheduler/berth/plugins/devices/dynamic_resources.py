@@ -217,10 +217,13 @@ class DynamicResources(Plugin):
         return self._ledger.accounts.get(f"{pod.namespace}/{extended.claim_name(pod)}")
 
     def _reports(self, resource: str, nodes: Nodes) -> Mask:
-        """Such a node has a device plugin for the resource, and needs no claim."""
+        """Such a node has a device plugin for the resource, and needs no claim.
+
+        A kubelet goes on reporting 0 after the plugin has been removed.
+        """
 
         def compute() -> Mask:
-            return np.array([resource in node.allocatable for node in self.context.all_nodes])
+            return np.array([n.allocatable.get(resource, 0) > 0 for n in self.context.all_nodes])
 
         return nodes.take(self.context.memo(resource, compute))
 

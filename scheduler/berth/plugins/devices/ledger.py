@@ -74,7 +74,7 @@ class DeviceLedger:
         found = {r: serving[r] for r in pod.requests if r in serving}
         if found and node_name:
             node = self._context.node(node_name)
-            return {r: name for r, name in found.items() if node and r not in node.allocatable}
+            return {r: name for r, name in found.items() if node and not node.allocatable.get(r)}
         return found
 
     def owed(self, pod: Pod, node: Nodes, own: Sequence[Wanted]) -> list[Holding]:

@@ -96,6 +96,7 @@ class NodeResourcesFit(Plugin):
         return dict.fromkeys(context.offered(node_name), MAX_AMOUNT) | {
             resource: amount - sum(pod.amount(resource) for pod in staying)
             for resource, amount in (node.allocatable.items() if node else ())
+            if amount
         }
 
     def _ignores(self, resource: str) -> bool:
