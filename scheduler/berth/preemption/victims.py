@@ -221,9 +221,8 @@ class _VictimSearch:
                 hopeless |= ruled_out & blockers.lasting(self._nodes, self._is_candidate)
                 needs_trial = ruled_out & (blockers.on(self._nodes) == 0)  # A hold is in the way.
             for resource, spare in self._spare.items():
-                if rejection.reason == shortage_of(
-                    resource
-                ):  # As of devices, which are counted too.
+                # Devices have a filter of their own, but a shortage of them is counted too.
+                if rejection.reason == shortage_of(resource):
                     needs_trial = needs_trial & (spare >= 0)
             self.reasons[rejection.reason] += int(np.count_nonzero(hopeless))
             promising, contested = promising & ~hopeless, contested | needs_trial
