@@ -16,7 +16,7 @@ from tests.support.devices import (
     template,
 )
 from tests.support.gangs import member
-from tests.support.manifests import node, pod, priority_class
+from tests.support.manifests import node, pod, priority_class, with_metadata
 from tests.support.outcomes import node_of, wait_until_bound, wait_until_refused
 from tests.support.quotas import GPU
 from tests.support.waiting import wait_for
@@ -174,6 +174,19 @@ def test_a_stranded_claim_moves(api, cluster):
     api.create(claiming("large", "stranded", cpu=2))
     assert wait_until_bound(api, "large") == "b"
     assert held(api, "stranded") == ["b/gpu-0"]
+
+
+def test_a_claim_allocated_by_hand_stays_until_another_node_has_room(api, cluster):
+    api.create_all([*gpu_node("a", cpu=1), node("b", cpu=1), claim("next")])
+    api.create(with_metadata(allocated(claim("pinned"), "a", "gpu-0"), finalizers=[]))
+    api.create(claiming("large", "pinned", cpu=2))
+    wait_until_refused(api, "large")
+    api.create(claiming("next", "next"))
+    wait_until_refused(api, "next", NO_DEVICES)
+    assert held(api, "pinned") == ["a/gpu-0"]
+    api.delete("Pod", "next")
+    api.create_all(gpu_node("c", cpu=2))
+    assert wait_until_bound(api, "large") == "c"
 
 
 FAULTS = {

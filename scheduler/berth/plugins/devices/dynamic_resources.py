@@ -23,7 +23,7 @@ from berth import (
     Rejection,
     Wakes,
 )
-from berth.model.device_claims import MAX_CONSUMERS, MAX_DEVICES, ResourceClaim
+from berth.model.device_claims import FINALIZER, MAX_CONSUMERS, MAX_DEVICES, ResourceClaim
 from berth.model.durations import parse_duration
 from berth.model.kinds import DEVICE_CLASSES, DEVICE_TAINT_RULES, RESOURCE_CLAIMS, RESOURCE_SLICES
 from berth.model.meta import Kind
@@ -132,8 +132,8 @@ class DynamicResources(Plugin):
         if account := self._implied_account(pod):
             await writer.discard(account)
         for account in self._ledger.named_by(pod):
-            excludes = not self.context.all_nodes.matching(account.node_selector).all()
-            await writer.release(account, is_stranded=excludes and reason == "Unschedulable")
+            is_stranded = reason == "Unschedulable" and self._strands(pod, account)
+            await writer.release(account, is_stranded=is_stranded)
 
     def wakes(self, change: Change) -> Wakes:
         kind, old, new = change.kind, change.old, change.new
@@ -201,6 +201,14 @@ class DynamicResources(Plugin):
         ) > MAX_DEVICES:
             return f"claim {claim.key} asks for {count} devices, and the limit is {MAX_DEVICES}"
         return ""
+
+    def _strands(self, pod: Pod, account: ClaimAccount) -> bool:
+        nodes = self.context.all_nodes
+        excluded = ~nodes.matching(account.node_selector)
+        if excluded.any() and account.claim and FINALIZER not in account.claim.metadata.finalizers:
+            # Somebody has allocated it by hand, so it goes only if that gives the pod a node.
+            excluded = self.context.fitting(pod, nodes.where(excluded))
+        return bool(excluded.any())
 
     def _is_prepared(self, pod: Pod) -> bool:
         claims = self._open_claims(pod)
