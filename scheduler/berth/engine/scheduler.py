@@ -1,6 +1,7 @@
 """The whole scheduler, without I/O: objects go in, instructions come out."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable
 from contextlib import AbstractContextManager
@@ -200,7 +201,8 @@ class Scheduler:
         times = [self.queue.next_due(), self.gangs.next_due(), self._callbacks.next_due()]
         times.append(self.reservations.next_due())
         times += (heap.first_key() for heap in heaps if heap)
-        return min((time for time in times if time is not None), default=None)
+        # A wait can be configured to last for ever.
+        return min((time for time in times if time is not None and time < math.inf), default=None)
 
     def drain(self) -> list[Instruction]:
         instructions, self._state.outbox = self._state.outbox, []
