@@ -207,3 +207,11 @@ def test_jobs_take_the_devices_of_a_class(served):
     cluster = [device_class(**served), node("n"), resource_slice("n", 4)]
     result = played(cluster, [("a1", 0, 50, 3), ("a2", 1, 5, 2), ("a3", 2, 5, 1)])
     assert (result.gpus, [each.start for each in result.jobs]) == (4, [0, 50, 2])
+
+
+def test_a_starvation_wait_may_last_for_ever():
+    args = {"name": "Coscheduling", "args": {"starvationWaitSeconds": float("inf")}}
+    settings = settings_from({"profiles": [{"pluginConfig": [args]}]})
+    trace = [TraceJob("small", "a", 0, 10, 8), TraceJob("gang", "a", 1, 10, 16)]
+    done = replay(applied(*TWO), trace, settings, lambda *_: None)
+    assert [each.start for each in done.jobs] == [0, 10]
