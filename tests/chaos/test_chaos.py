@@ -11,7 +11,7 @@ from tests.support.control_plane import ControlPlane
 
 SEED = int(os.environ.get("BERTH_CHAOS_SEED", "1"))
 if os.environ.get("BERTH_CHAOS_LONG"):
-    NODES, LEAST_FAULTS, LEAST_PODS = 42, 200, 20_000
+    NODES, LEAST_FAULTS, LEAST_PODS = 30, 200, 20_000
     UPSETS = (
         [kill, terminate] * 7 + [freeze] * 4 + [cut_off, restart_api_server, silence_leader] * 2
     )
