@@ -67,14 +67,21 @@ class _Cluster:
         before = allocations.stored(self._api)
         pod, expected = self._oracle.ask(manifest)
         actual = BerthSide(self._config, before).ask(pod)
+        extra = expected.totals.keys() - actual.totals.keys()
+        if (
+            extra
+            and expected.totals.keys() >= actual.totals.keys()
+            and all(self._misallocates(_pinned(manifest, node), before) for node in extra)
+        ):
+            self._tally.outcomes["misallocated by kube-scheduler"] += 1
+            return None
         self._tally.outcomes[expected.outcome] += 1
         if _essence(expected) != _essence(actual):
             return f"kube-scheduler: {_essence(expected)}\n  Berth: {_essence(actual)}"
         if not expected.totals:
             self._tally.reached.update(_errors(expected) or reasons(expected))
             return None
-        pinned = copy.deepcopy(manifest)
-        pinned["spec"]["nodeSelector"] = {HOSTNAME: dice.choice(sorted(expected.totals))}
+        pinned = _pinned(manifest, dice.choice(sorted(expected.totals)))
         written, problems = {}, []
         for placer in dice.sample((_BERTH, _KUBE), 2):
             problem, written[placer] = self._place(pinned, placer, before)
@@ -102,6 +109,13 @@ class _Cluster:
         found = list(allocations.faults(after)) if outcome["status"] == "True" else [outcome]
         statuses = _choices(_comparable(changed))
         return found and f"{placer}: {found}\n  {statuses}", changed
+
+    def _misallocates(self, manifest, before):
+        """Whether kube-scheduler serves the pod with an allocation that the checker rejects."""
+        problem, changed = self._place(manifest, _KUBE, before)
+        self._undo(manifest, changed, before)
+        self._await_caches()
+        return problem and changed
 
     def _undo(self, pod, changed, before):
         self._api.delete("Pod", pod["metadata"]["name"], NAMESPACE)
@@ -136,6 +150,10 @@ class _Cluster:
 
 def _for(scheduler, pod):
     return pod | {"spec": pod["spec"] | {"schedulerName": scheduler}}
+
+
+def _pinned(pod, node):
+    return pod | {"spec": pod["spec"] | {"nodeSelector": {HOSTNAME: node}}}
 
 
 def _errors(verdict):
