@@ -1,6 +1,6 @@
 """An engine with devices, and the claims that a controller manager and preBind would write."""
 
-from berth.plugins.devices.ledger import DeviceLedger
+from berth.plugins.devices.claim_tracker import ClaimTracker
 from tests.support.devices import DRIVER, claim, claiming, device, device_class, resource_slice
 from tests.support.engine import Harness, identified
 from tests.support.manifests import node, with_metadata
@@ -37,11 +37,11 @@ class DeviceHarness(Harness):
         super().__init__(device_class(), *manifests, **options)
 
     @property
-    def ledger(self):
-        return self.cluster.shared[DeviceLedger]
+    def tracker(self):
+        return self.cluster.shared[ClaimTracker]
 
     def chosen(self, claim_name, namespace="default"):
         """The devices decided for a claim, each as `request:pool/device`."""
-        decision = self.ledger.accounts[f"{namespace}/{claim_name}"].decision
+        decision = self.tracker.claims[f"{namespace}/{claim_name}"].decision
         picks = decision.picks if decision else ()
         return [f"{each.candidates.name}:{'/'.join(each.device.id[1:])}" for each in picks]

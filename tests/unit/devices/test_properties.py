@@ -56,7 +56,7 @@ def random_pod(dice, name):
 
 def by_plain_search(harness, claim_name):
     inventory, nodes = harness.cluster.shared[Inventory], harness.cluster.nodes
-    spec = harness.ledger.accounts[f"default/{claim_name}"].claim.spec_key
+    spec = harness.tracker.claims[f"default/{claim_name}"].claim.spec_key
     wanted = [inventory.selections.wanted.__wrapped__(spec)]
     found = (
         allocate(wanted, inventory.reachable(nodes.only(at)), inventory.usage)
@@ -66,7 +66,7 @@ def by_plain_search(harness, claim_name):
 
 
 def holdings(harness):
-    accounts = harness.ledger.accounts.items()
+    accounts = harness.tracker.claims.items()
     return {key: sorted(map(repr, each.counted)) for key, each in accounts if each.counted}
 
 

@@ -236,3 +236,10 @@ def test_a_reservation_for_a_share_tries_only_the_node_that_limits_free_first(mo
     harness.run(61)
     assert [hold.pod.node_name for hold in harness.cluster.holds.by_uid.values()] == ["n19"]
     assert tried == {"n19"}
+
+
+def test_a_victim_whose_devices_are_not_yet_written_is_not_spared_for_nothing():
+    harness = DeviceHarness(*gpu_node("n", [shareable("a"), shareable("b")]), *gpu_pod("victim"))
+    assert harness.binds() == {"victim": "n"}
+    harness.apply(*members(2, priority=10)).run()
+    assert harness.evicted() == ["victim"]

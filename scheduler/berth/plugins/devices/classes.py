@@ -12,7 +12,7 @@ from berth.plugins.devices.selection import FAULTY, NO, Selectors
 
 
 @dataclass(eq=False)
-class Census:
+class ClassCounts:
     """Of one class."""
 
     device_class: DeviceClass
@@ -43,7 +43,7 @@ class Census:
 
 class Classes:
     def __init__(self, context: Context, catalog: DeviceCatalog) -> None:
-        self.by_name: dict[str, Census] = {}
+        self.by_name: dict[str, ClassCounts] = {}
         self.serving: dict[str, str] = {}
         """For each extended resource, the class that serves it."""
         self.version = 0
@@ -63,9 +63,11 @@ class Classes:
         self.version += 1
         self.by_name.pop(name, None)
         if new:
-            self.by_name[name] = census = Census(new, Selectors(self._catalog, new.spec.selectors))
+            self.by_name[name] = counted = ClassCounts(
+                new, Selectors(self._catalog, new.spec.selectors)
+            )
             for site in self._catalog.sites.values():
-                census.count(site)
+                counted.count(site)
         self._assign_resources()
         for site in self._catalog.sites.values():
             self._offer(site)
@@ -73,8 +75,8 @@ class Classes:
 
     def update(self, sites: list[Site]) -> None:
         before = self._unmetered
-        for name, census in self.by_name.items():
-            if sum(map(census.count, sites)):
+        for name, counted in self.by_name.items():
+            if sum(map(counted.count, sites)):
                 self._context.recount((DEVICE_CLASSES, name))
                 self._assign_resources()
         for site in sites if before == self._unmetered else [*sites, *self._catalog.sites.values()]:
@@ -102,7 +104,9 @@ class Classes:
     def _offer(self, site: Site) -> None:
         if not isinstance(site.where, str):
             return
-        counts = {name: len(census.by_site.get(site, ())) for name, census in self.by_name.items()}
+        counts = {
+            name: len(counted.by_site.get(site, ())) for name, counted in self.by_name.items()
+        }
         offer = {name + DEVICES_SUFFIX: 1000 * count for name, count in counts.items() if count}
         for resource, name in self.serving.items():
             if counts[name] and self.is_metered(resource):

@@ -9,17 +9,17 @@ from berth.model.device_claims import DeviceClaim, ExactRequest, ResourceClaim, 
 from berth.model.kinds import DEVICE_CLASSES, RESOURCE_CLAIMS
 from berth.model.quantity import DEVICES_SUFFIX, MAX_AMOUNT
 from berth.plugins.devices.catalog import sizes_of
+from berth.plugins.devices.claim_tracker import BOUND, ClaimTracker, standing
 from berth.plugins.devices.inventory import Inventory
-from berth.plugins.devices.ledger import BOUND, DeviceLedger, standing
 from berth.plugins.devices.selection import share_of
 from berth.plugins.devices.usage import holding_of, thousandths
 
 _Amounts = tuple[tuple[str, int], ...]
 
 
-def extra_requests(pod: Pod, ledger: DeviceLedger, inventory: Inventory) -> ExtraRequests | None:
+def extra_requests(pod: Pod, tracker: ClaimTracker, inventory: Inventory) -> ExtraRequests | None:
     """A pod's own whole, local devices are metered, so the engine's arithmetic applies to them."""
-    served = ledger.served(pod, pod.node_name)
+    served = tracker.served(pod, pod.node_name)
     if any(not each.entry for each in pod.resource_claims):
         served = {}  # The claim that was made for them counts instead.
     if not (pod.resource_claims or served):
@@ -31,18 +31,18 @@ def extra_requests(pod: Pod, ledger: DeviceLedger, inventory: Inventory) -> Extr
     unmetered = {name + DEVICES_SUFFIX for name in amounts}
     unmetered.update(r for r in served if not inventory.classes.is_metered(r))
     for entry in {each.name: each for each in pod.resource_claims}.values():
-        account = ledger.accounts.get(key := f"{pod.namespace}/{entry.name}")
+        tracked = tracker.claims.get(key := f"{pod.namespace}/{entry.name}")
         keys.append((RESOURCE_CLAIMS, key))
-        basis.append(standing(account.claim if account else None))
-        if account is None or account.claim is None:
+        basis.append(standing(tracked.claim if tracked else None))
+        if tracked is None or tracked.claim is None:
             continue
-        spec = _spec(account.claim)
+        spec = _spec(tracked.claim)
         names = {a.device_class_name for r in spec.requests for a in r.alternatives.values()}
         keys += ((DEVICE_CLASSES, name) for name in sorted(names))
         if entry.template and _is_plain(spec, inventory):
             amounts += _estimate(spec, inventory)
-        elif entry.template or account.payer in ("", pod.uid):
-            found = _allocated(account.claim, spec, inventory) or _estimate(spec, inventory)
+        elif entry.template or tracked.payer in ("", pod.uid):
+            found = _allocated(tracked.claim, spec, inventory) or _estimate(spec, inventory)
             amounts += found
             unmetered.update(name + DEVICES_SUFFIX for name in found)
     own = pod.requests
@@ -71,8 +71,8 @@ def _is_plain(spec: DeviceClaim, inventory: Inventory) -> bool:
     return all(
         (exact := each.exactly) is not None
         and exact.allocation_mode == "ExactCount"
-        and (census := inventory.classes.by_name.get(exact.device_class_name)) is not None
-        and census.is_plain
+        and (counted := inventory.classes.by_name.get(exact.device_class_name)) is not None
+        and counted.is_plain
         for each in spec.requests
     )
 
@@ -103,12 +103,12 @@ def _estimate(spec: DeviceClaim, inventory: Inventory) -> Counter[str]:
 def _most(request: ExactRequest, inventory: Inventory) -> int:
     if request.admin_access:
         return 0
-    census = inventory.classes.by_name.get(request.device_class_name)
+    counted = inventory.classes.by_name.get(request.device_class_name)
     count, each = request.count, 1000
     if request.allocation_mode == "All":
-        count = max(census.site_sizes, default=1) if census else 1
-    if census and not census.is_plain:
-        shares = ((*share_of(request, model), model) for model in census.models if model)
+        count = max(counted.site_sizes, default=1) if counted else 1
+    if counted and not counted.is_plain:
+        shares = ((*share_of(request, model), model) for model in counted.models if model)
         parts = (thousandths(share, sizes_of(m)) for share, lacking, m in shares if not lacking)
         each = max(parts, default=1000)
     return count * each

@@ -30,14 +30,14 @@ from berth.model.meta import Kind
 from berth.model.pod import PodClaim
 from berth.model.requests import NO_DEVICES, shortage_of
 from berth.plugins.devices import counting, extended
-from berth.plugins.devices.accounts import ClaimAccount
 from berth.plugins.devices.allocator import AllocationError
 from berth.plugins.devices.binding import ClaimWriter
+from berth.plugins.devices.claim_tracker import ClaimTracker
 from berth.plugins.devices.explaining import Unmet
 from berth.plugins.devices.feasibility import ERROR, NO_ROOM, TOO_FEW, TOO_LONG, Feasibility
 from berth.plugins.devices.inventory import Inventory
-from berth.plugins.devices.ledger import DeviceLedger
 from berth.plugins.devices.preparation import Preparation
+from berth.plugins.devices.tracked_claims import TrackedClaim
 
 _ELSEWHERE = "resourceclaim not available on the node"
 _TIMED_OUT = "timed out trying to allocate devices"
@@ -61,13 +61,13 @@ class DynamicResources(Plugin):
     def __init__(self, args: Args, context: Context) -> None:
         super().__init__(args, context)
         self._inventory = context.shared(Inventory)
-        self._ledger = context.shared(DeviceLedger)
+        self._tracker = context.shared(ClaimTracker)
         self._feasibilities = lru_cache(64)(self._new_feasibility)
         self._preparation = Preparation(context)
 
     def extra_requests(self, pod: Pod) -> ExtraRequests | None:
         if pod.resource_claims or self._inventory.classes.serving:
-            return counting.extra_requests(pod, self._ledger, self._inventory)
+            return counting.extra_requests(pod, self._tracker, self._inventory)
         return None
 
     def pre_enqueue(self, pod: Pod) -> Refusal | None:
@@ -78,19 +78,19 @@ class DynamicResources(Plugin):
         return None if self._is_prepared(pod) else Refusal("its selectors are being evaluated")
 
     def pre_filter(self, pod: Pod) -> Refusal | None:
-        if self._ledger.in_doubt and self._ledger.expire():
+        if self._tracker.in_doubt and self._tracker.expire():
             self.context.wake()
         if not pod.resource_claims:
             return None
-        problems = (self._problem(pod, each) for each in self._ledger.named_by(pod))
+        problems = (self._problem(pod, each) for each in self._tracker.named_by(pod))
         return self._absence(pod) or next(map(Refusal, filter(None, problems)), None)
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Rejection]:
         if not (pod.resource_claims or self._inventory.classes.serving):
             return
-        for account in self._ledger.named_by(pod):
-            if selector := account.node_selector:
-                yield Rejection(_ELSEWHERE, ~nodes.matching(selector), evidence=account.key)
+        for tracked in self._tracker.named_by(pod):
+            if selector := tracked.node_selector:
+                yield Rejection(_ELSEWHERE, ~nodes.matching(selector), evidence=tracked.key)
         yield from self._reported_shortages(pod, nodes)
         for where, claims, implied in self._cases(pod, nodes):
             if implied is not None:
@@ -110,35 +110,35 @@ class DynamicResources(Plugin):
         return MAX_SCORE * (worst - fallbacks) // worst if worst else 0
 
     def reserve(self, pod: Pod, node_name: str) -> Refusal | None:
-        """The ledger chose the devices when the pod was placed."""
-        if not (accounts := self._ledger.of(pod)):
+        """The tracker chose the devices when the pod was placed."""
+        if not (entries := self._tracker.of(pod)):
             return None
-        if any(account.is_open for account in accounts):
+        if any(tracked.is_open for tracked in entries):
             return Refusal(NO_DEVICES, retry_after=0)
-        self._ledger.set_started(pod, True)
+        self._tracker.set_started(pod, True)
         return None
 
     def unreserve(self, pod: Pod, node_name: str) -> None:
-        self._ledger.set_started(pod, False)
+        self._tracker.set_started(pod, False)
 
     async def pre_bind(self, pod: Pod, node_name: str, api: ClusterApi) -> None:
-        if self._ledger.of(pod) or self._ledger.served(pod):
+        if self._tracker.of(pod) or self._tracker.served(pod):
             await ClaimWriter(self.context, pod, api).bind(node_name)
 
     async def clean_up(self, pod: Pod, reason: str, api: ClusterApi) -> None:
-        if not (pod.resource_claims or self._ledger.served(pod)):
+        if not (pod.resource_claims or self._tracker.served(pod)):
             return
         writer = ClaimWriter(self.context, pod, api)
-        if account := self._implied_account(pod):
-            await writer.discard(account)
-        for account in self._ledger.named_by(pod):
-            is_stranded = reason == "Unschedulable" and self._strands(pod, account)
-            await writer.release(account, is_stranded=is_stranded)
+        if tracked := self._implied_tracked(pod):
+            await writer.discard(tracked)
+        for tracked in self._tracker.named_by(pod):
+            is_stranded = reason == "Unschedulable" and self._strands(pod, tracked)
+            await writer.release(tracked, is_stranded=is_stranded)
 
     def wakes(self, change: Change) -> Wakes:
         kind, old, new = change.kind, change.old, change.new
         if kind is PODS:
-            return new is None and bool(old.resource_claims or self._ledger.served(old))
+            return new is None and bool(old.resource_claims or self._tracker.served(old))
         if kind is NODES:
             return change.adds_node or change.relabels_node or change.alters_node("allocatable")
         if kind is RESOURCE_CLAIMS:
@@ -148,12 +148,12 @@ class DynamicResources(Plugin):
         return kind in self.watches
 
     def likeness(self, pod: Pod) -> Hashable:
-        implied = self._implied_account(pod) if self._ledger.served(pod) else None
+        implied = self._implied_tracked(pod) if self._tracker.served(pod) else None
         if implied or self._absence(pod):
             return pod.uid
-        accounts = self._ledger.named_by(pod)
-        claims = (a.claim.spec_key if a.claim and a.is_open else a.key for a in accounts)
-        served = self._ledger.served(pod)
+        entries = self._tracker.named_by(pod)
+        claims = (a.claim.spec_key if a.claim and a.is_open else a.key for a in entries)
+        served = self._tracker.served(pod)
         return *claims, (served and extended.claim_for(pod, served).spec_key) or None
 
     def explain_rejection(self, pod: Pod, nodes: Nodes, rejection: Rejection) -> Iterator[Obstacle]:
@@ -185,11 +185,11 @@ class DynamicResources(Plugin):
             return f"ResourceClaim {claim.key} was not created for pod {pod.key} (pod is not owner)"
         return ""
 
-    def _problem(self, pod: Pod, account: ClaimAccount) -> str:
-        if (claim := account.claim) is None:
+    def _problem(self, pod: Pod, tracked: TrackedClaim) -> str:
+        if (claim := tracked.claim) is None:
             return ""
-        if not account.is_open:
-            consumers = {each.uid for each in claim.status.reserved_for} | account.users.keys()
+        if not tracked.is_open:
+            consumers = {each.uid for each in claim.status.reserved_for} | tracked.users.keys()
             is_full = len(consumers - {pod.uid}) >= MAX_CONSUMERS
             return f"resourceclaim in use: {claim.key} has {MAX_CONSUMERS} pods" if is_full else ""
         try:
@@ -202,10 +202,10 @@ class DynamicResources(Plugin):
             return f"claim {claim.key} asks for {count} devices, and the limit is {MAX_DEVICES}"
         return ""
 
-    def _strands(self, pod: Pod, account: ClaimAccount) -> bool:
+    def _strands(self, pod: Pod, tracked: TrackedClaim) -> bool:
         nodes = self.context.all_nodes
-        excluded = ~nodes.matching(account.node_selector)
-        if excluded.any() and account.claim and FINALIZER not in account.claim.metadata.finalizers:
+        excluded = ~nodes.matching(tracked.node_selector)
+        if excluded.any() and tracked.claim and FINALIZER not in tracked.claim.metadata.finalizers:
             # Somebody has allocated it by hand, so it goes only if that gives the pod a node.
             excluded = self.context.fitting(pod, nodes.where(excluded))
         return bool(excluded.any())
@@ -219,10 +219,10 @@ class DynamicResources(Plugin):
             return True
 
     def _open_claims(self, pod: Pod) -> list[ResourceClaim]:
-        return [each.claim for each in self._ledger.named_by(pod) if each.claim and each.is_open]
+        return [each.claim for each in self._tracker.named_by(pod) if each.claim and each.is_open]
 
-    def _implied_account(self, pod: Pod) -> ClaimAccount | None:
-        return self._ledger.accounts.get(f"{pod.namespace}/{extended.claim_name(pod)}")
+    def _implied_tracked(self, pod: Pod) -> TrackedClaim | None:
+        return self._tracker.claims.get(f"{pod.namespace}/{extended.claim_name(pod)}")
 
     def _reports(self, resource: str, nodes: Nodes) -> Mask:
         """Such a node has a device plugin for the resource, and needs no claim.
@@ -237,7 +237,7 @@ class DynamicResources(Plugin):
 
     def _reported_shortages(self, pod: Pod, nodes: Nodes) -> Iterator[Rejection]:
         """For the extended resources that NodeResourcesFit leaves to this plugin."""
-        for resource in self._ledger.served(pod):
+        for resource in self._tracker.served(pod):
             if pod.extra and resource in pod.extra.unmetered:
                 short = nodes.available(resource, pod.priority) < pod.requests[resource]
                 yield Rejection(
@@ -248,21 +248,21 @@ class DynamicResources(Plugin):
         self, pod: Pod, nodes: Nodes
     ) -> Iterator[tuple[Mask, list[ResourceClaim], Mask | None]]:
         """Nodes that need the same claims allocated, and which an earlier attempt's rules out."""
-        claims, served = self._open_claims(pod), self._ledger.served(pod)
+        claims, served = self._open_claims(pod), self._tracker.served(pod)
         if not served:
             yield nodes.mask(True), claims, None
             return
         lacking = np.array([~self._reports(resource, nodes) for resource in served])
-        codes, account = (1 << np.arange(len(served))) @ lacking, self._implied_account(pod)
-        earlier = account and (account.claim or (account.decision and account.decision.claim))
+        codes, tracked = (1 << np.arange(len(served))) @ lacking, self._implied_tracked(pod)
+        earlier = tracked and (tracked.claim or (tracked.decision and tracked.decision.claim))
         for code in np.unique(codes).tolist():
             where = codes == code
             classes = {r: name for bit, (r, name) in enumerate(served.items()) if code >> bit & 1}
             implied = extended.claim_for(pod, classes)
             if earlier and (earlier.spec != implied.spec or earlier.metadata.deletion_timestamp):
                 yield where, [], where
-            elif account and not account.is_open:
-                yield where, claims, ~nodes.matching(account.node_selector)
+            elif tracked and not tracked.is_open:
+                yield where, claims, ~nodes.matching(tracked.node_selector)
             else:
                 yield where, [*claims, implied] if classes else claims, None
 
@@ -290,7 +290,7 @@ class DynamicResources(Plugin):
 
     def _held(self, pod: Pod, nodes: Nodes, where: Mask) -> list[int]:
         """The nodes with devices held. Those that other filters rule out are spared a search."""
-        holders = (*self._ledger.holders.values(), *(each.pod for each in self.context.holds()))
+        holders = (*self._tracker.holders.values(), *(each.pod for each in self.context.holds()))
         if not (names := {each.node_name for each in holders if each.extra}):
             return []
         held = nodes.mask(False)
@@ -301,7 +301,7 @@ class DynamicResources(Plugin):
         return np.flatnonzero(held).tolist()
 
     def _fits_beside_holders(self, pod: Pod, node: Nodes, feasibility: Feasibility) -> bool:
-        with self._inventory.usage.also(self._ledger.owed(pod, node, feasibility.claims)):
+        with self._inventory.usage.also(self._tracker.owed(pod, node, feasibility.claims)):
             return feasibility.verdict(node) >= 0
 
     def _feasibility(self, claims: list[ResourceClaim]) -> Feasibility:

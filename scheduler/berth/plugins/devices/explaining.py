@@ -14,8 +14,8 @@ from berth.model.taints import untolerated
 from berth.model.wording import some
 from berth.plugins.devices.allocator import AllocationError, SearchTooLongError, allocate
 from berth.plugins.devices.catalog import DeviceId, Published
+from berth.plugins.devices.claim_tracker import ClaimTracker
 from berth.plugins.devices.inventory import Inventory
-from berth.plugins.devices.ledger import DeviceLedger
 from berth.plugins.devices.results import quantity
 from berth.plugins.devices.selection import NO, YES, Candidates, Wanted, share_of
 from berth.plugins.explaining import deleting, name_of
@@ -168,9 +168,9 @@ class Unmet:
 
     def _find_holders(self) -> dict[DeviceId, list[Pod]]:
         holders: dict[DeviceId, list[Pod]] = defaultdict(list)
-        for account in self._context.shared(DeviceLedger).accounts.values():
-            for key, _ in account.counted:
-                holders[key] += account.users.values()
+        for tracked in self._context.shared(ClaimTracker).claims.values():
+            for key, _ in tracked.counted:
+                holders[key] += tracked.users.values()
         return holders
 
 

@@ -45,10 +45,6 @@ class Inventory:
                 for number in {device.site.number, *(d.site.number for ds in rivals for d in ds)}:
                     self.stamps[number] = self._random.getrandbits(48)
 
-    def has_room(self, holdings: Iterable[Holding]) -> bool:
-        devices = self.catalog.by_id
-        return self.usage.has_room_for((devices[k], share) for k, share in holdings if k in devices)
-
     def with_room(self, candidates: Candidates) -> Ints:
         """The slots of the candidates that are free enough, counters aside."""
         slots = candidates.slots
@@ -89,8 +85,8 @@ class Inventory:
 
     def _slots_by_site(self, class_name: str) -> Ints:
         catalog, slots = self.catalog, np.flatnonzero(self.catalog.site_of)
-        census = self.classes.by_name.get(class_name)
-        slots = slots[census.selectors.verdicts(slots) == YES] if census else slots[:0]
+        counted = self.classes.by_name.get(class_name)
+        slots = slots[counted.selectors.verdicts(slots) == YES] if counted else slots[:0]
         slots = slots[np.argsort(catalog.site_of[slots], kind="stable")]
         slots = slots[~np.isin(catalog.site_of[slots], list(catalog.network_sites))]
         sites = catalog.site_of[slots]

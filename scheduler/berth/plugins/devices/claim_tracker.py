@@ -14,7 +14,6 @@ from berth import PODS, Context, Nodes, Pod
 from berth.model.device_claims import ResourceClaim
 from berth.model.kinds import DEVICE_CLASSES, RESOURCE_CLAIMS
 from berth.plugins.devices import extended
-from berth.plugins.devices.accounts import AssumedAllocation, ClaimAccount
 from berth.plugins.devices.allocator import (
     AllocationError,
     Pick,
@@ -25,6 +24,7 @@ from berth.plugins.devices.allocator import (
 from berth.plugins.devices.catalog import Published
 from berth.plugins.devices.inventory import Inventory
 from berth.plugins.devices.selection import Wanted
+from berth.plugins.devices.tracked_claims import AssumedAllocation, TrackedClaim
 from berth.plugins.devices.usage import Holding, Usage, holding_of
 
 BOUND = "bound"
@@ -36,22 +36,20 @@ _REMEMBERED = 4096
 class _TakenOff(NamedTuple):
     pod: Pod
     decisions: dict[str, AssumedAllocation]
-    had_room: bool
-    """False if a driver had since changed its devices, so that they could not be given anew."""
 
 
-class DeviceLedger:
+class ClaimTracker:
     def __init__(self, context: Context) -> None:
-        self.accounts: dict[str, ClaimAccount] = {}
+        self.claims: dict[str, TrackedClaim] = {}
         """By the claim's namespace and name."""
         self.committed = Usage()
         """What the API server has, or may have by now. Only this guards against double use."""
-        self.in_doubt: dict[ClaimAccount, None] = {}
+        self.in_doubt: dict[TrackedClaim, None] = {}
         self.holders: dict[str, Pod] = {}
         """By UID, those that a trial has placed in their held room. `owed` finds their devices."""
         self._context = context
         self._inventory = context.shared(Inventory)
-        self._used: dict[str, list[ClaimAccount]] = {}
+        self._used: dict[str, list[TrackedClaim]] = {}
         """By the UID of a placed pod."""
         self._taken_off: OrderedDict[int, _TakenOff] = OrderedDict()
         """By the identity of a `Pod`, since undoing a trial brings back that very object."""
@@ -59,14 +57,14 @@ class DeviceLedger:
         context.subscribe(RESOURCE_CLAIMS, self._claim_changed)
         context.subscribe(DEVICE_CLASSES, lambda *_: self._follow_pods())
 
-    def of(self, pod: Pod) -> list[ClaimAccount]:
+    def of(self, pod: Pod) -> list[TrackedClaim]:
         """Those of a placed pod."""
         return self._used.get(pod.uid, [])
 
-    def named_by(self, pod: Pod) -> list[ClaimAccount]:
+    def named_by(self, pod: Pod) -> list[TrackedClaim]:
         """Those of a pod's `resourceClaims`, whether the claims exist or not."""
         keys = dict.fromkeys(f"{pod.namespace}/{each.name}" for each in pod.resource_claims)
-        return [self.accounts.get(key) or ClaimAccount(key) for key in keys]
+        return [self.claims.get(key) or TrackedClaim(key) for key in keys]
 
     def served(self, pod: Pod, node_name: str = "") -> dict[str, str]:
         """The pod's extended resources that classes serve, less those that its node reports."""
@@ -113,49 +111,49 @@ class DeviceLedger:
         return found + [(each.id, None) for each in awaited]
 
     def set_started(self, pod: Pod, started: bool) -> None:
-        for account in self.of(pod):
-            others = tuple(uid for uid in account.started if uid != pod.uid)
-            account.started = (*others, pod.uid) if started else others
+        for tracked in self.of(pod):
+            others = tuple(uid for uid in tracked.started if uid != pod.uid)
+            tracked.started = (*others, pod.uid) if started else others
 
-    def end_write(self, account: ClaimAccount) -> None:
-        account.sent = None
-        self.in_doubt.pop(account, None)
-        self.settle(account)
+    def end_write(self, tracked: TrackedClaim) -> None:
+        tracked.sent = None
+        self.in_doubt.pop(tracked, None)
+        self.settle(tracked)
 
     def expire(self) -> bool:
         """Forget the writes that can no longer take effect. Returns whether there were any."""
         now = self._context.clock()
         due = [each for each in self.in_doubt if each.sent and (each.sent.lapses or now) < now]
-        for account in due:
-            self.end_write(account)
+        for tracked in due:
+            self.end_write(tracked)
         return bool(due)
 
-    def settle(self, account: ClaimAccount) -> None:
-        """Bring the tallies into line with an account that has changed."""
-        claim, decision = account.claim, account.decision
-        sent = account.sent and account.sent.decision
+    def settle(self, tracked: TrackedClaim) -> None:
+        """Bring both usages into line with a claim that has changed."""
+        claim, decision = tracked.claim, tracked.decision
+        sent = tracked.sent and tracked.sent.decision
         if decision and not decision.users and decision is not sent:
-            decision = account.decision = None
+            decision = tracked.decision = None
         allocation = claim and claim.status.allocation
         results = allocation.devices.results if allocation else ()
         written = [holding_of(each) for each in results if not each.admin_access]
-        counted = written if account.is_allocated else []
+        counted = written if tracked.is_allocated else []
         counted = counted + decision.holdings if decision else counted
-        if counted != account.counted:
-            self._inventory.count(account.counted, -1)
+        if counted != tracked.counted:
+            self._inventory.count(tracked.counted, -1)
             self._inventory.count(counted, 1)
-            account.counted = counted
-        if (committed := written + sent.holdings if sent else written) != account.committed:
-            for holding in account.committed:
+            tracked.counted = counted
+        if (committed := written + sent.holdings if sent else written) != tracked.committed:
+            for holding in tracked.committed:
                 self.committed.remove(*holding)
             for holding in committed:
                 self.committed.add(*holding)
-            account.committed = committed
-        if not (claim or account.users or account.sent):
-            self.accounts.pop(account.key, None)
+            tracked.committed = committed
+        if not (claim or tracked.users or tracked.sent):
+            self.claims.pop(tracked.key, None)
 
-    def _account(self, key: str) -> ClaimAccount:
-        return self.accounts.get(key) or self.accounts.setdefault(key, ClaimAccount(key))
+    def _tracked(self, key: str) -> TrackedClaim:
+        return self.claims.get(key) or self.claims.setdefault(key, TrackedClaim(key))
 
     def _follow_pods(self) -> None:
         """A cluster without devices pays nothing for this."""
@@ -164,22 +162,22 @@ class DeviceLedger:
             self._context.subscribe(PODS, self._pod_changed)
 
     def _claim_changed(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
-        account = self._account(next(each.key for each in (new, old) if each))
-        account.claim = new
+        tracked = self._tracked(next(each.key for each in (new, old) if each))
+        tracked.claim = new
         is_gone = old is not None and (new is None or new.metadata.uid != old.metadata.uid)
         before, after = (each and each.status.allocation for each in (old, new))
-        write = account.sent
+        write = tracked.sent
         if write and (is_gone or (new and int(new.metadata.resource_version) > write.version)):
-            account.sent = None
-            self.in_doubt.pop(account, None)
+            tracked.sent = None
+            self.in_doubt.pop(tracked, None)
         if is_gone or (after and after != before):
-            account.decision = None
+            tracked.decision = None
         consumers = {each.uid for each in new.status.reserved_for} if new else ()
-        account.started = tuple(u for u in account.started if u in consumers or u in account.users)
-        self.settle(account)
+        tracked.started = tuple(u for u in tracked.started if u in consumers or u in tracked.users)
+        self.settle(tracked)
         self._follow_pods()
         if standing(old) != standing(new):
-            self._context.recount((RESOURCE_CLAIMS, account.key))
+            self._context.recount((RESOURCE_CLAIMS, tracked.key))
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old:
@@ -202,77 +200,69 @@ class DeviceLedger:
         if not is_written and (served := self.served(pod, pod.node_name)):
             implied = extended.claim_for(pod, served)
             keys.append(implied.key)
-        before, accounts = self.of(pod), [*map(self._account, dict.fromkeys(keys))]
-        self._used[pod.uid] = accounts
-        for account in before:
-            if account not in accounts:
-                self._leave(pod, account)
-        new = [each for each in accounts if each not in before]
+        before, entries = self.of(pod), [*map(self._tracked, dict.fromkeys(keys))]
+        self._used[pod.uid] = entries
+        for tracked in before:
+            if tracked not in entries:
+                self._leave(pod, tracked)
+        new = [each for each in entries if each not in before]
         # A pod that is in `reservedFor` comes back to the devices that it had.
         unserved = {each: each.claim for each in new if each.is_open and not _reserves(each, pod)}
-        if implied and accounts[-1] in unserved:
-            unserved[accounts[-1]] = accounts[-1].claim or implied
-        for account in self._restore(pod, unserved):
-            del unserved[account]
-        self._decide(pod, {account: claim for account, claim in unserved.items() if claim})
-        for account in accounts:
-            if account in new and account.decision and not _reserves(account, pod):
-                account.decision.users.add(pod.uid)
-            self._set_user(account, pod.uid, pod)
+        if implied and entries[-1] in unserved:
+            unserved[entries[-1]] = entries[-1].claim or implied
+        for tracked in self._restore(pod, unserved):
+            del unserved[tracked]
+        self._decide(pod, {tracked: claim for tracked, claim in unserved.items() if claim})
+        for tracked in entries:
+            if tracked in new and tracked.decision and not _reserves(tracked, pod):
+                tracked.decision.users.add(pod.uid)
+            self._set_user(tracked, pod.uid, pod)
         if pod.extra and BOUND in pod.extra.keys:
             self.set_started(pod, True)
 
     def _take_off(self, pod: Pod) -> None:
-        accounts = self._used.pop(pod.uid)
-        decisions = {each.key: each.decision for each in accounts if each.decision}
-        for account in accounts:
-            self._leave(pod, account)
+        entries = self._used.pop(pod.uid)
+        decisions = {each.key: each.decision for each in entries if each.decision}
+        for tracked in entries:
+            self._leave(pod, tracked)
         if decisions:
-            had_room = self._have_room(
-                decisions[a.key] for a in accounts if a.key in decisions and a.is_open
-            )
-            self._taken_off[id(pod)] = _TakenOff(pod, decisions, had_room)
+            self._taken_off[id(pod)] = _TakenOff(pod, decisions)
             if len(self._taken_off) > _REMEMBERED:
                 self._taken_off.popitem(last=False)
 
-    def _restore(self, pod: Pod, unserved: Iterable[ClaimAccount]) -> list[ClaimAccount]:
-        """Give a pod what it had, unless that was taken while its trial was set aside."""
+    def _restore(self, pod: Pod, unserved: Iterable[TrackedClaim]) -> list[TrackedClaim]:
+        """Give a pod what it had, even if a trial has given that away, which then shows."""
         if (earlier := self._taken_off.pop(id(pod), None)) is None:
             return []
         had = {
             each: earlier.decisions[each.key] for each in unserved if each.key in earlier.decisions
         }
-        if earlier.had_room and not self._have_room(had.values()):
-            return []
-        for account, decision in had.items():
-            account.decision = decision
+        for tracked, decision in had.items():
+            tracked.decision = decision
             decision.users.add(pod.uid)
-            self.settle(account)
+            self.settle(tracked)
         return list(had)
 
-    def _have_room(self, decisions: Iterable[AssumedAllocation]) -> bool:
-        return self._inventory.has_room(held for each in decisions for held in each.holdings)
+    def _leave(self, pod: Pod, tracked: TrackedClaim) -> None:
+        if tracked.decision:
+            tracked.decision.users.discard(pod.uid)
+        if not _reserves(tracked, pod):
+            tracked.started = tuple(uid for uid in tracked.started if uid != pod.uid)
+        self._set_user(tracked, pod.uid, None)
 
-    def _leave(self, pod: Pod, account: ClaimAccount) -> None:
-        if account.decision:
-            account.decision.users.discard(pod.uid)
-        if not _reserves(account, pod):
-            account.started = tuple(uid for uid in account.started if uid != pod.uid)
-        self._set_user(account, pod.uid, None)
-
-    def _set_user(self, account: ClaimAccount, uid: str, pod: Pod | None) -> None:
-        is_shared = not (account.claim is None or _is_a_pods_own(account.claim))
-        payer = is_shared and account.payer
+    def _set_user(self, tracked: TrackedClaim, uid: str, pod: Pod | None) -> None:
+        is_shared = not (tracked.claim is None or _is_a_pods_own(tracked.claim))
+        payer = is_shared and tracked.payer
         if pod:
-            account.users[uid] = pod
+            tracked.users[uid] = pod
         else:
-            del account.users[uid]
-        self.settle(account)
-        if is_shared and account.payer != payer:
-            self._context.recount((RESOURCE_CLAIMS, account.key))
+            del tracked.users[uid]
+        self.settle(tracked)
+        if is_shared and tracked.payer != payer:
+            self._context.recount((RESOURCE_CLAIMS, tracked.key))
 
-    def _decide(self, pod: Pod, claims: dict[ClaimAccount, ResourceClaim]) -> None:
-        """If nothing is found, the accounts stay open, and `reserve` refuses the pod."""
+    def _decide(self, pod: Pod, claims: dict[TrackedClaim, ResourceClaim]) -> None:
+        """If nothing is found, the claims stay open, and `reserve` refuses the pod."""
         nodes = self._context.all_nodes
         if not claims or (position := nodes.position(pod.node_name)) is None:
             return
@@ -284,9 +274,9 @@ class DeviceLedger:
             if picks is None and owed:  # It was let past the holds, as a short job is.
                 picks = self._search(pod, node, wanted)
             if picks is not None:
-                for index, (account, claim) in enumerate(claims.items()):
+                for index, (tracked, claim) in enumerate(claims.items()):
                     own = [pick for pick in picks if pick.claim == index]
-                    account.decision = AssumedAllocation(claim, own, pod.node_name)
+                    tracked.decision = AssumedAllocation(claim, own, pod.node_name)
 
     def _search(self, pod: Pod, node: Nodes, wanted: list[Wanted]) -> list[Pick] | None:
         inventory = self._inventory
@@ -317,5 +307,5 @@ def _is_a_pods_own(claim: ResourceClaim) -> bool:
     return owner is not None and owner.kind == "Pod"
 
 
-def _reserves(account: ClaimAccount, pod: Pod) -> bool:
-    return account.claim is not None and account.claim.is_reserved_for(pod.uid)
+def _reserves(tracked: TrackedClaim, pod: Pod) -> bool:
+    return tracked.claim is not None and tracked.claim.is_reserved_for(pod.uid)

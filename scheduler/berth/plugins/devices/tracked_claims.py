@@ -41,7 +41,7 @@ class Write:
 
 
 @dataclass(eq=False, slots=True)
-class ClaimAccount:
+class TrackedClaim:
     """Of one claim. `claim` is None while it does not exist."""
 
     key: str
