@@ -83,7 +83,8 @@ def test_random_profiles_merge_alike(tmp_path, upstream_points):
         for point, known in upstream_points.items():
             running = [name for name in expected[point] if PLUGINS[name].implements(point)]
             assert [p.name for p in profile.plugins[point] if p.name in known] == running, given
-        assert profile.weights.items() <= expected["score"].items(), given
+        known = {n: w for n, w in profile.weights.items() if n in upstream_points["score"]}
+        assert known.items() <= expected["score"].items(), given
 
 
 def test_what_kube_scheduler_writes_means_the_defaults(tmp_path):

@@ -81,9 +81,12 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
     verbs: [create, patch, delete]
-  # From 1.36, the API server asks for the second too when an allocation is written.
   - apiGroups: [resource.k8s.io]
-    resources: [resourceclaims/status, resourceclaims/binding]
+    resources: [resourceclaims/status]
+    verbs: [patch]
+  # From 1.36, the API server asks for this too when an allocation is written.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/binding]
     verbs: [patch, update]
   # Such a claim blocks its pod's deletion, which some clusters allow only with this right.
   - apiGroups: [""]

@@ -51,7 +51,9 @@ def _plugins_from(source: str, load: Callable[[], object]) -> "list[type[Plugin]
 
     try:
         loaded = load()
-    except (Exception, SystemExit) as error:  # Or sys.exit(0) would pass for a valid plugin.
+    except (Exception, SystemExit) as error:
+        if isinstance(error, SystemExit) and error.code:
+            raise  # It is a failure already, but sys.exit(0) would pass for a valid plugin.
         raise InputError(f"Cannot load the plugin {source}: {_describe(error)}") from error
     members = [loaded]
     if isinstance(loaded, ModuleType):

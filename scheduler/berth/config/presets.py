@@ -33,7 +33,7 @@ _PREFERENCES: dict[type[Plugin], int] = {
     NodeAffinity: 2,
     PodTopologySpread: 2,
     InterPodAffinity: 2,
-    DynamicResources: 2,
+    DynamicResources: 1,
 }
 """The scores for what a pod or a node asks for itself."""
 

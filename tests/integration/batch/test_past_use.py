@@ -115,4 +115,5 @@ def test_a_cluster_without_queues_has_no_record(api, proxy, start_berth):
     berth = start_berth(kubeconfig=proxy.kubeconfig)
     wait_until_bound(api, "p")
     assert berth.terminate() == 0
-    assert not [each for each in proxy.requests if each.resource == "configmaps"]
+    # Forecasts read the run times that the ConfigMap may have.
+    assert {each.verb for each in proxy.requests if each.resource == "configmaps"} <= {"get"}

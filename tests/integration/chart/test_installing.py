@@ -12,6 +12,7 @@ from tests.integration.chart.helm import NAMESPACE, HelmError, helm, only, right
 from tests.integration.chart.pods import arguments_with_mounts, pod_template
 from tests.support.berth_process import Berth
 from tests.support.definitions import definition
+from tests.support.devices import device_class, resource_slice
 from tests.support.gangs import member, pod_group
 from tests.support.manifests import manifest, node, pod, priority_class
 from tests.support.outcomes import wait_until_bound, wait_until_refused
@@ -38,6 +39,12 @@ class Follower(berth.Plugin):
             pass
 """
 ON_EXIT = {("create", "configmaps"), ("patch", "configmaps")}
+ASKED_BY_SERVER = {
+    ("patch", "resourceclaims/binding"),
+    ("update", "resourceclaims/binding"),
+    ("update", "pods/finalizers"),
+}
+"""Other versions or settings of the API server check these within other requests."""
 PLUGIN_RULE = {"apiGroups": [""], "resources": ["limitranges"], "verbs": ["list", "watch"]}
 
 
@@ -205,6 +212,15 @@ def pass_helm_test(api, cluster_helm):
         assert "Succeeded" in testing.result()
 
 
+def allocate_for_a_plain_request(api, proxy):
+    """Its first binding fails, so that its claim is deleted too."""
+    gpu = "example.com/gpu"
+    api.create_all([device_class(extendedResourceName=gpu), resource_slice("inside")])
+    proxy.inject("create", "pods/binding", status=400, times=1)
+    api.create(pod("with-device", requests={gpu: 1}))
+    wait_until_bound(api, "with-device")
+
+
 def test_berth_needs_every_right_of_the_chart_and_no_other(
     api, control_plane, cluster_helm, proxy, kubelet, tmp_path
 ):
@@ -231,7 +247,7 @@ def test_berth_needs_every_right_of_the_chart_and_no_other(
     # Tests listen on loopback only.
     flags.remove(f"--listen=:{container['ports'][0]['containerPort']}")
     granted = rights(only(objects, "ClusterRole", "scheduler"), only(objects, "Role", "scheduler"))
-    granted = {(verb, resource) for verb, _, resource in granted}
+    granted = {(verb, resource) for verb, _, resource in granted} - ASKED_BY_SERVER
 
     def used():
         return {(request.verb, request.resource) for request in proxy.requests if request.resource}
@@ -243,6 +259,7 @@ def test_berth_needs_every_right_of_the_chart_and_no_other(
             for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
                 assert berth.get(container[probe]["httpGet"]["path"])[0] == 200
             schedule_one_of_everything(api, proxy)
+            allocate_for_a_plain_request(api, proxy)
             pass_helm_test(api, cluster_helm)
             assert api.get("Lease", "berth", NAMESPACE)["spec"]["holderIdentity"]
             wait_for(lambda: granted - used() <= ON_EXIT, "every right to be used")

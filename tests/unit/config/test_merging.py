@@ -12,7 +12,7 @@ DEFAULT_WEIGHTS = {
     "NodeResourcesFit": 1,
     "PodTopologySpread": 2,
     "InterPodAffinity": 2,
-    "DynamicResources": 2,
+    "DynamicResources": 1,
     "NodeResourcesBalancedAllocation": 1,
     "ImageLocality": 1,
 }
