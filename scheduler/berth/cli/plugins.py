@@ -42,7 +42,11 @@ def _import_file(source: str) -> ModuleType:
     if name not in sys.modules:
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = source
-        SourceFileLoader(name, source).exec_module(module)
+        try:
+            SourceFileLoader(name, source).exec_module(module)
+        except BaseException:
+            del sys.modules[name]  # Or the next load would take the half-made module for the file.
+            raise
     return sys.modules[name]
 
 

@@ -70,7 +70,7 @@ def test_a_successor_reads_what_the_leader_wrote_before_it_let_go(api, queues, p
     leader = start_berth(elect=True)
     leader.wait_for_log("Scheduling pods")
     standby = start_berth(elect=True, kubeconfig=proxy.kubeconfig)
-    assert not proxy.seen("get", "configmaps")
+    assert "past use" not in standby.output
     before = stored(api)["at"]
     assert leader.terminate() == 0
     standby.wait_for_log("Scheduling pods")
@@ -98,7 +98,8 @@ def test_a_record_that_is_out_of_reach_is_read_later(api, queues, proxy, start_b
     berth = start_berth(kubeconfig=proxy.kubeconfig)
     api.create(pod("full", cpu=4))
     wait_until_bound(api, "full")
-    wait_for(lambda: len(failing.hits) > 1, "another try")
+    # The run times are read from the same ConfigMap.
+    wait_for(lambda: len(failing.hits) > 2, "another try")
     assert berth.output.count("Fair share starts afresh") == ("status" in fault)
     failing.lift()
     berth.wait_for_log("Read the queues' past use")

@@ -100,3 +100,9 @@ def test_the_manual_shows_real_output_and_no_cluster_library_is_loaded():
     done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=ROOT)
     assert done.stdout == shown
     assert not re.search(r"\| +(kubernetes|kopf|aiohttp)\b", done.stderr)
+
+
+def test_a_plugin_that_failed_to_load_fails_alike_the_next_time(check):
+    for _ in range(2):
+        with pytest.raises(InputError, match="Cannot load the plugin nowhere"):
+            check("--plugin", "nowhere.py")
