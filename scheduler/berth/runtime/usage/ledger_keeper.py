@@ -54,9 +54,7 @@ class LedgerKeeper:
     async def run(self) -> None:
         await self._meter.start()
         while True:
-            if (term := self._writer.term()) != self._term:
-                self._term, self._ledger, self._due = term, None, 0.0
-            if term and self._meter.has_seen_gpus and time.monotonic() >= self._due:
+            if self._leads() and self._meter.has_seen_gpus and time.monotonic() >= self._due:
                 await self._update()
             unneeded = self._clock() - _BRIDGED_SECONDS
             if self._ledger is not None:
@@ -65,9 +63,15 @@ class LedgerKeeper:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def finish(self) -> None:
-        if self._term and self._writer.term() == self._term and self._meter.has_seen_gpus:
+        if self._leads() and self._meter.has_seen_gpus:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._update(), _SHUTDOWN_SECONDS)
+
+    def _leads(self) -> bool:
+        """It notices a new term too, since one can end before `run` has seen it."""
+        if (term := self._writer.term()) != self._term:
+            self._term, self._ledger, self._due = term, None, 0.0
+        return bool(term)
 
     async def _update(self) -> None:
         self._due = time.monotonic() + _SAVE_EVERY_SECONDS
