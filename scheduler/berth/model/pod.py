@@ -199,6 +199,11 @@ def with_extra(pod: Pod, extra: ExtraRequests | None) -> Pod:
     return msgspec.structs.replace(pod, requests=requests, footprint=footprint, extra=extra)
 
 
+def claim_sources(pod: Pod) -> tuple[str, ...]:
+    """Equal for pods whose claims are the same, or are made from the same templates."""
+    return tuple(each.template or each.name for each in pod.resource_claims)
+
+
 def workload_key(pod: Pod) -> WorkloadKey | None:
     """The ReplicaSets of one Deployment are one workload."""
     if pod.owner is None:

@@ -16,7 +16,7 @@ from berth.cache.nodes import Nodes
 from berth.engine.backfill.free_times import FreeTimes
 from berth.engine.backfill.terms import AT_ONCE
 from berth.engine.groups.decision import Member
-from berth.model.pod import Pod
+from berth.model.pod import Pod, claim_sources
 from berth.model.quantity import Amounts
 
 Room = Callable[[str, int], Ints]
@@ -208,5 +208,5 @@ def _shape_of(member: Member) -> Hashable:
         pod.spread,
         pod.host_ports,
         pod.storage,
-        tuple(each.template or each.name for each in pod.resource_claims),
+        claim_sources(pod),
     )

@@ -10,7 +10,7 @@ from berth.engine.groups.min_resources import placeholder, untaken
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.framework.groups import Group
 from berth.framework.verdicts import PluginError
-from berth.model.pod import Pod
+from berth.model.pod import Pod, claim_sources
 from berth.model.quotas import QUOTA_EXCEEDED
 from berth.planning.forecast.copy import EngineCopy, Moment, Pause
 
@@ -46,7 +46,7 @@ def why_hopeless(
 
 def _likeness(pod: Pod) -> tuple[Hashable, ...]:
     """One owner can have pods of several roles."""
-    claims = tuple(each.template or each.name for each in pod.resource_claims)
+    claims = claim_sources(pod)
     return pod.owner or pod.uid, pod.footprint, pod.required_nodes, pod.tolerations, claims
 
 

@@ -86,7 +86,7 @@ class DynamicResources(Plugin):
         return self._absence(pod) or next(map(Refusal, filter(None, problems)), None)
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Rejection]:
-        if not (pod.resource_claims or self._inventory.classes.serving):
+        if not self._wants_devices(pod):
             return
         for tracked in self._tracker.named_by(pod):
             if selector := tracked.node_selector:
@@ -126,7 +126,7 @@ class DynamicResources(Plugin):
             await ClaimWriter(self.context, pod, api).bind(node_name)
 
     async def clean_up(self, pod: Pod, reason: str, api: ClusterApi) -> None:
-        if not (pod.resource_claims or self._tracker.served(pod)):
+        if not self._wants_devices(pod):
             return
         writer = ClaimWriter(self.context, pod, api)
         if tracked := self._implied_tracked(pod):
@@ -138,7 +138,7 @@ class DynamicResources(Plugin):
     def wakes(self, change: Change) -> Wakes:
         kind, old, new = change.kind, change.old, change.new
         if kind is PODS:
-            return new is None and bool(old.resource_claims or self._tracker.served(old))
+            return new is None and self._wants_devices(old)
         if kind is NODES:
             return change.adds_node or change.relabels_node or change.alters_node("allocatable")
         if kind is RESOURCE_CLAIMS:
@@ -148,12 +148,11 @@ class DynamicResources(Plugin):
         return kind in self.watches
 
     def likeness(self, pod: Pod) -> Hashable:
-        implied = self._implied_tracked(pod) if self._tracker.served(pod) else None
-        if implied or self._absence(pod):
+        served = self._tracker.served(pod)
+        if (served and self._implied_tracked(pod)) or self._absence(pod):
             return pod.uid
         entries = self._tracker.named_by(pod)
         claims = (a.claim.spec_key if a.claim and a.is_open else a.key for a in entries)
-        served = self._tracker.served(pod)
         return *claims, (served and extended.claim_for(pod, served).spec_key) or None
 
     def explain_rejection(self, pod: Pod, nodes: Nodes, rejection: Rejection) -> Iterator[Obstacle]:
@@ -165,6 +164,9 @@ class DynamicResources(Plugin):
 
     def explain_without(self, pod: Pod, kinds: Collection[Kind[Any]]) -> bool | str:
         return not pod.resource_claims or super().explain_without(pod, kinds)
+
+    def _wants_devices(self, pod: Pod) -> bool:
+        return bool(pod.resource_claims or self._tracker.served(pod))
 
     def _absence(self, pod: Pod) -> Refusal | None:
         problems = (self._why_absent(pod, each) for each in pod.resource_claims)
