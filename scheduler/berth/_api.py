@@ -4,7 +4,7 @@ from berth.cache.arrays import Floats, Ints, Mask
 from berth.cache.holds import Hold
 from berth.cache.index import Counts, Index
 from berth.cache.nodes import Nodes
-from berth.framework.cluster_api import ClusterApi, RequestError
+from berth.framework.cluster_api import ClusterApi, Reader, RequestError
 from berth.framework.context import Context
 from berth.framework.diagnosis import Diagnosis
 from berth.framework.explaining import Detail, Fix, Obstacle, Spec, Violation
@@ -12,8 +12,17 @@ from berth.framework.functions import array_filter, array_score, node_filter, no
 from berth.framework.groups import Group, Membership
 from berth.framework.plugin import MAX_SCORE, Arguments, Plugin, VictimRule, Wakes
 from berth.framework.queues import QueueMembership
-from berth.framework.verdicts import Change, NoRemedy, Preemption, Refusal, Rejection, Wait
+from berth.framework.verdicts import (
+    Candidate,
+    Change,
+    NoRemedy,
+    Preemption,
+    Refusal,
+    Rejection,
+    Wait,
+)
 from berth.model.custom import CustomObject, custom_resource
+from berth.model.endpoint import Endpoint
 from berth.model.groups import GroupSpec
 from berth.model.kinds import NODES, PODS
 from berth.model.node import Node
@@ -27,6 +36,7 @@ __all__ = [
     "NODES",
     "PODS",
     "Arguments",
+    "Candidate",
     "Change",
     "ClusterApi",
     "Context",
@@ -34,6 +44,7 @@ __all__ = [
     "CustomObject",
     "Detail",
     "Diagnosis",
+    "Endpoint",
     "ExtraRequests",
     "Fix",
     "Floats",
@@ -53,6 +64,7 @@ __all__ = [
     "PodSelector",
     "Preemption",
     "QueueMembership",
+    "Reader",
     "Refusal",
     "Rejection",
     "RequestError",

@@ -1,18 +1,21 @@
 """Builders and an in-memory cluster, to unit-test a plugin with no API server."""
 
+import asyncio
 import copy
 from collections.abc import Iterable, Mapping
 from random import Random
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import msgspec
 
 from berth.config.presets import settings_from
 from berth.engine.cycle import decide
-from berth.engine.instructions import Bind, Instruction, Report
+from berth.engine.instructions import Ask, Bind, Instruction, Report
 from berth.engine.scheduler import Scheduler
+from berth.framework.cluster_api import ClusterApi
 from berth.framework.plugin import Plugin
 from berth.framework.settings import Settings
+from berth.framework.verdicts import PluginError
 from berth.model.kinds import PODS
 from berth.model.meta import Kind
 from berth.model.pod import Pod
@@ -105,7 +108,8 @@ def make_pod(
 class Cluster:
     """The real engine, with `plugins` added to a preset. `args` is by plugin name.
 
-    Its clock starts at `now` and moves only in `schedule`. Hooks that do I/O are not run.
+    Its clock starts at `now` and moves only in `schedule`. Of the async hooks it runs only
+    filters, scores and reviews, and gives them no `api`.
     """
 
     def __init__(
@@ -166,17 +170,35 @@ class Cluster:
         self, settings: Settings, now: float, seed: int = 0, pool: Selector | None = None
     ) -> None:
         self.now = now
-        self._scheduler = Scheduler(settings, lambda: self.now, Random(seed), pool)
+        self._scheduler = Scheduler(settings, lambda: self.now, Random(seed), pool, asks=True)
         self._profile = next(iter(self._scheduler.profiles.values()))
         self._instructions: list[Instruction] = []
 
     def _run(self, seconds: float) -> list[Instruction]:
         self.now += seconds
+        new: list[Instruction] = []
         for _ in range(_MOST_STEPS):
-            if not self._scheduler.step():
-                self._instructions += (new := self._scheduler.drain())
+            if self._scheduler.step():
+                continue
+            new += (drained := self._scheduler.drain())
+            if not self._answer([each for each in drained if isinstance(each, Ask)]):
+                self._instructions += new
                 return new
         raise RuntimeError("The scheduler never went idle. Does a plugin keep waking its pods?")
+
+    def _answer(self, asks: list[Ask]) -> bool:
+        """Returns whether there were any."""
+
+        async def answer(ask: Ask) -> str:
+            try:
+                await ask.call(cast(ClusterApi, None))
+            except PluginError as error:
+                return str(error)
+            return ""
+
+        for ask in asks:
+            self._scheduler.answered(ask, asyncio.run(answer(ask)))
+        return bool(asks)
 
     def _parsed(self, pod: _Manifest) -> Pod:
         return self._scheduler.recounts.complete(parse_pod(_stored(PODS, pod)))

@@ -111,6 +111,15 @@ def required(key, operator, *values):
     return added(required={"nodeSelectorTerms": [{"matchExpressions": [expression]}]})
 
 
+def extenders(*entries):
+    usual = {"urlPrefix": "http://127.0.0.1:1", "filterVerb": "filter"}
+    return {"extenders": [usual | each for each in entries]}
+
+
+def managing(name):
+    return {"managedResources": [{"name": name}]}
+
+
 ZONES = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}
 BORDERLINE = {
     "nulls": {"parallelism": None, "profiles": [{"plugins": None, "pluginConfig": None}]},
@@ -145,6 +154,15 @@ BORDERLINE = {
     "not a label key": required("a b", "Exists"),
     "not a label value": required("a", "In", "b, c"),
     "no terms": added(required={"nodeSelectorTerms": []}),
+    "an extender like HAMi": extenders(
+        {"enableHTTPS": True, "tlsConfig": {"insecure": True}, "httpTimeout": "30s", "weight": 1}
+    ),
+    "scores of no weight": extenders({"prioritizeVerb": "prioritize"}),
+    "two binders": extenders({"bindVerb": "bind"}, {"bindVerb": "bind"}),
+    "a managed native resource": extenders(managing("cpu")),
+    "a resource managed twice": extenders(managing("a.b/c"), managing("a.b/c")),
+    "a number as timeout": extenders({"httpTimeout": 30}),
+    "insecure with a CA": extenders({"tlsConfig": {"insecure": True, "caData": "YQ=="}}),
     "heavy preference": added(preferred=[{"weight": 101, "preference": {}}]),
 }
 

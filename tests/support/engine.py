@@ -31,8 +31,11 @@ def with_args(plugin, **args):
 class Harness(Cluster):
     """`berth.testing.Cluster`, with the engine's insides laid open."""
 
-    def __init__(self, *manifests, profile=None, preset="default", plugins=(), pool=None, seed=0):
-        settings = settings_from({"profiles": [profile or {}]}, preset, plugins=plugins)
+    def __init__(
+        self, *manifests, profile=None, preset="default", plugins=(), pool=None, seed=0, config=None
+    ):
+        document = {"profiles": [profile or {}], **(config or {})}
+        settings = settings_from(document, preset, plugins=plugins)
         self._start(settings, 1000.0, seed, pool)
         self.scheduler, self.profile = self._scheduler, self._profile
         self.cluster = self.scheduler.cluster

@@ -12,9 +12,9 @@ from berth.planning.snapshot import OfflineScheduler, Snapshot, kinds_read
 from tests.support.engine import identified
 
 
-def explained(target, *others, profile=None, plugins=(), unreadable=()):
+def explained(target, *others, profile=None, plugins=(), unreadable=(), config=None):
     """The JSON for a pod of the cluster. `unreadable` names kinds that may not be listed."""
-    settings = settings_from({"profiles": [profile or {}]}, plugins=plugins)
+    settings = settings_from({"profiles": [profile or {}], **(config or {})}, plugins=plugins)
     kinds = {(kind.api_version, kind.name): kind for kind in kinds_read(settings)}
     snapshot = Snapshot(
         1000.0, unreadable_kinds=[k for k in kinds.values() if k.name in unreadable]

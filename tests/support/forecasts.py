@@ -41,8 +41,8 @@ def told(made, position, version):
     return with_metadata(made, resourceVersion=str(version)) | {"status": status}
 
 
-def view_of(*manifests, plugins=(), **stored):
-    settings = settings_from({}, plugins=plugins)
+def view_of(*manifests, plugins=(), config=None, **stored):
+    settings = settings_from(config or {}, plugins=plugins)
     return queue_view(snapshot_of(*manifests, now=NOW), settings, **stored)
 
 

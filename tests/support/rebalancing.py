@@ -2,9 +2,10 @@
 
 import copy
 
-from berth.planning.rebalance.evaluator import Evaluator
+from berth.planning.rebalance.evaluator import Evaluator, Move
 from berth.planning.rebalance.planner import MovePlanner
 from berth.planning.rebalance.policy import read_policy
+from berth.planning.rebalance.protections import Protections
 from tests.support.engine import Harness
 from tests.support.manifests import manifest, pod
 from tests.support.rules import terminating, with_status
@@ -62,6 +63,19 @@ class Rebalanced(Harness):
 
     def moves(self):
         return [(m.source, m.destination, m.reason) for m in self.plan().moves]
+
+    def carry_out(self, planned):
+        """As the live rebalancer does. Returns the move, or None if it is no longer good."""
+        current, protections = (
+            self.cluster.pods[planned.pod.uid],
+            Protections(self.scheduler, self.policy),
+        )
+        move = self.evaluator().consider(current, planned.reason, protections, planned.destination)
+        if not isinstance(move, Move):
+            return None
+        with self.scheduler.holding_for_replacement(move.pod, move.destination):
+            self.play(move)
+        return move
 
     def play(self, move):
         """Replace the pod as a ReplicaSet does, and return where the engine put the new one."""

@@ -1,6 +1,7 @@
 """The set of nodes that a plugin is asked about."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import compress
 from typing import Any, cast
 
 import numpy as np
@@ -148,6 +149,32 @@ class Nodes:
         entries = column[self._index]
         entries.setflags(write=False)
         return entries
+
+
+class LastingNodes(Nodes):
+    """For work that awaits. Its nodes stay as they were, even if they are deleted meanwhile."""
+
+    __slots__ = ("_nodes",)
+
+    def __init__(self, nodes: Nodes, kept: list[Node] | None = None) -> None:
+        super().__init__(nodes._table, nodes.rows)
+        self._nodes = list(nodes) if kept is None else kept
+
+    def __getitem__(self, position: int) -> Node:
+        return self._nodes[position]
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self._nodes)
+
+    def position(self, name: str) -> int | None:
+        at = super().position(name)
+        return at if at is not None and self._nodes[at].name == name else None
+
+    def where(self, kept: Mask) -> Nodes:
+        return LastingNodes(super().where(kept), list(compress(self._nodes, kept.tolist())))
+
+    def only(self, position: int) -> Nodes:
+        return LastingNodes(super().only(position), [self._nodes[position]])
 
 
 def pool_of(table: NodeTable) -> Nodes:

@@ -12,6 +12,7 @@ from berth.cli.explain_evictions import NoEvictionError, disruption_notes, expla
 from berth.cli.explain_members import OWNERS, NoOwnerError, telling_pod
 from berth.cli.inputs import read_manifests, take_snapshot
 from berth.cli.installed import find_installs
+from berth.cli.readings import loads_by_node, take_readings
 from berth.kube.client import ApiClient, with_client
 from berth.kube.decoding import decode_object
 from berth.kube.errors import NotFoundError
@@ -25,6 +26,7 @@ from berth.planning.explain.subject import Subject
 from berth.planning.explain.unapplied import POD_MAKERS, Unapplied
 from berth.planning.manifests.apply import MANIFEST_KINDS
 from berth.planning.snapshot import OfflineScheduler, kinds_read
+from berth.plugins.load.load_aware_scheduling import LoadAwareScheduling
 
 
 class _WholePod(ApiObject, frozen=True):
@@ -96,10 +98,15 @@ async def _answer(client: ApiClient, question: Question, flags: Flags) -> Explan
             return found
         subject = found
     engine = OfflineScheduler(snapshot, choice.settings, pool=choice.pool)
+    unread = await take_readings(engine, choice, client)
     explanation = explain(engine, subject, snapshot.unreadable_kinds)
+    if plugin := engine.profile_for(subject.pod).guard.context.plugin(LoadAwareScheduling):
+        loads = loads_by_node(plugin)
+        for node in explanation.nodes:
+            node.load = loads[node.name]
     explanation.configuration = choice.description
     explanation.notes += [*disruption_notes(subject.wire), *notes, *snapshot.notes]
-    explanation.not_evaluated += choice.skipped
+    explanation.not_evaluated += [*unread, *choice.skipped]
     return explanation
 
 

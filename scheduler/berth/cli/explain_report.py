@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from berth.cli.text import padded, plain, width_of
-from berth.model.wording import counted, listed, some
+from berth.model.wording import counted, listed, resource_name, some
 from berth.planning.explain.answer import Explanation, NearMiss, NodeVerdict, Suggestion
 
 _WIDTH = 100
@@ -66,7 +66,7 @@ class _ExplanationText:
         if not shown:
             return
         names = [plain(node.name) for node in shown]
-        label = max(len("Score x weight"), *map(len, answer.weights), 0) + 6
+        label = max(len("Score x weight"), *map(len, shown[0].scores), 0) + 6
         lettered = label + sum(map(_column_width, names)) > self._width
         heads = list(ascii_uppercase[: len(shown)]) if lettered else names
 
@@ -86,6 +86,10 @@ class _ExplanationText:
             yield row(f"  {plugin} x{answer.weights[plugin]}", cells, "" if decisive else "dim")
         yield row("  Total", [str(node.score) for node in shown], "bold")
         yield row("  Rank", [f"{self._rank(node):,}" for node in shown])
+        percents = [node.load.percent if node.load else {} for node in shown]
+        for resource in dict.fromkeys(resource for each in percents for resource in each):
+            cells = [f"{each[resource]:.0f}%" if resource in each else "-" for each in percents]
+            yield row(f"Measured {resource_name(resource)}", cells)
         for head, name in zip(heads, names, strict=True) if lettered else ():
             yield Text(f"  {head} = {name}")
 
@@ -162,6 +166,8 @@ class _ExplanationText:
 
     def footer(self) -> Iterator[Text]:
         yield self._line(self._answer.configuration, "Configuration: ", "dim")
+        if unread := [n.name for n in self._answer.nodes if n.load and n.load.state != "fresh"]:
+            yield self._line(some(unread), "No fresh reading of load: ", "yellow")
         prefix = "Not evaluated: "
         for why, skipped in groupby(self._answer.not_evaluated, lambda each: each.why):
             names = ", ".join(each.name for each in skipped)

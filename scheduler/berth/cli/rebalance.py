@@ -17,7 +17,7 @@ from berth.cli.options import (
 from berth.cli.plugins import load_plugins, prints_to_stderr
 from berth.model.meta import InputError
 
-_REASONS = "node-affinity, taint, anti-affinity, topology-spread, bunched, utilisation"
+_REASONS = "node-affinity, taint, anti-affinity, topology-spread, load, bunched, utilisation"
 _INCLUSIONS = "only-replicas, jobs, local-storage, critical"
 
 

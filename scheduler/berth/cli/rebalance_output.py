@@ -9,9 +9,9 @@ import numpy as np
 
 from berth.cli.text import aligned, plain, print_json
 from berth.planning.rebalance.evaluator import Evaluator
-from berth.planning.rebalance.load import share, utilisation
+from berth.planning.rebalance.fullness import share, utilisation
 from berth.planning.rebalance.planner import MovePlanner
-from berth.planning.rebalance.policy import Reason
+from berth.planning.rebalance.policy import Reason, reason_of
 from berth.planning.rebalance.workloads import Workloads
 
 if TYPE_CHECKING:
@@ -122,7 +122,10 @@ def _spared(spared: dict[str, str]) -> Iterator[str]:
 
 
 def _caveats(evaluator: Evaluator) -> Iterator[str]:
-    cluster = evaluator.engine.cluster
+    cluster, profiles = evaluator.engine.cluster, evaluator.engine.profiles.values()
+    judged = {reason_of(plugin) for profile in profiles for plugin in profile.at["rebalance"]}
+    if Reason.LOAD in (evaluator.policy.reasons or ()) and Reason.LOAD not in judged:
+        yield "Load was left aside: no profile enables LoadAwareScheduling."
     if not any(map(evaluator.is_ours, cluster.pods.values())):
         yield "No running pod has this scheduler's name. If it has another, give --scheduler-name."
     elif cluster.nodes and evaluator.direction is None and Reason.UTILISATION in evaluator.reasons:

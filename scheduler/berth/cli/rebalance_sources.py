@@ -1,6 +1,7 @@
 """The clusters that `berth rebalance` works on: a snapshot, or one that it follows and changes."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,10 +16,12 @@ from berth.cli.rebalance_output import RebalanceReport
 from berth.engine.scheduler import Scheduler
 from berth.model.kinds import DISRUPTION_BUDGETS, PODS
 from berth.model.pod_object import Condition, PodObject
+from berth.model.wording import duration_text
+from berth.planning.explain.blind_spots import unasked_notes
 from berth.planning.explain.choice import Choice, Flags, choose
 from berth.planning.rebalance.evaluator import Evaluator
 from berth.planning.rebalance.planner import MovePlanner
-from berth.planning.rebalance.policy import Policy
+from berth.planning.rebalance.policy import Policy, Reason
 from berth.planning.snapshot import OfflineScheduler, kinds_read
 
 if TYPE_CHECKING:
@@ -55,17 +58,27 @@ def plan_offline(
     engine = OfflineScheduler(snapshot, choice.settings, pool=choice.pool)
     for budget in snapshot.of(DISRUPTION_BUDGETS):
         engine.cluster.set_object(DISRUPTION_BUDGETS, budget)
-    _plan(Evaluator(engine, engine.own_names, policy, holding=False), report)
+    report.notes += unasked_notes(choice.settings, polled=not paths)
+    if not paths:
+        from berth.cli.readings import reading_notes
+
+        report.notes += reading_notes(engine, choice, kubeconfig, context)
+    evaluator = Evaluator(engine, engine.own_names, policy, holding=False)
+    if _moves_for_load(planner := _plan(evaluator)):
+        report.notes.append("Load was read once. --apply moves pods only off nodes that stay hot.")
+    report.add_plan(evaluator, planner)
 
 
 async def apply_plan(
     choice: Choice, policy: Policy, report: RebalanceReport, client: "ApiClient"
 ) -> None:
     """Informers keep the engine current, so that each move is checked. It never schedules."""
+    from berth.cli.readings import reader_for, take_readings
     from berth.kube.events import EventRecorder
     from berth.kube.status import StatusWriter
     from berth.kube.writer import Writer
     from berth.runtime.informers import Informers
+    from berth.runtime.polling import Pollers, seconds_to_watch
     from berth.runtime.rebalancing.moves import Mover
 
     await client.newest_version(PODS)  # Fail now if unreachable: informers would retry for ever.
@@ -78,8 +91,19 @@ async def apply_plan(
         await informers.until_synced()
         evaluator = Evaluator(engine, engine.profiles, policy, holding=False)
         mover = Mover(evaluator, informers, writer, events, writer.term())
-        async for outcome in mover.carry_out(_plan(evaluator, report).moves):
-            report.add_outcome(outcome)
+        unread = await take_readings(engine, choice, client)
+        report.notes += (f"Left out {each.name}: {each.why}." for each in unread)
+        report.notes += unasked_notes(choice.settings, polled=True)
+        async with reader_for(choice, client) as reader:
+            tasks.append(polling := asyncio.create_task(Pollers(engine, reader).run()))
+            if _moves_for_load(planner := _plan(evaluator)) and (wait := seconds_to_watch(engine)):
+                print(f"Watching for {duration_text(wait)} which nodes stay hot.", file=sys.stderr)
+                await asyncio.sleep(wait)
+                planner = _plan(evaluator)
+            report.add_plan(evaluator, planner)
+            async for outcome in mover.carry_out(planner.moves):
+                report.add_outcome(outcome)
+            polling.cancel()
         with suppress(TimeoutError):
             await asyncio.wait_for(events.backlog.idle.wait(), _FLUSH_SECONDS)
 
@@ -94,11 +118,14 @@ async def apply_plan(
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def _plan(evaluator: Evaluator, report: RebalanceReport) -> MovePlanner:
+def _plan(evaluator: Evaluator) -> MovePlanner:
     planner = MovePlanner(evaluator)
     planner.advance()
-    report.add_plan(evaluator, planner)
     return planner
+
+
+def _moves_for_load(planner: MovePlanner) -> bool:
+    return any(move.reason == Reason.LOAD for move in planner.moves)
 
 
 def _ready_unless_stated(pod: PodObject) -> PodObject:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from berth.cli.inputs import read_manifests
+from berth.planning.explain.blind_spots import unasked_notes
 from berth.planning.explain.choice import Choice, Flags, without_install
 from berth.planning.manifests.apply import MANIFEST_KINDS, apply_manifests
 from berth.planning.snapshot import Snapshot, kinds_read
@@ -38,7 +39,9 @@ def read_start(
         )
     kinds = kinds_read(*(each.settings for each in choices.values()))
     namespace = namespace or snapshot.default_namespace
-    return choices, apply_manifests(snapshot, documents, kinds, namespace)
+    snapshot = apply_manifests(snapshot, documents, kinds, namespace)
+    unasked = unasked_notes(next(iter(choices.values())).settings)
+    return choices, replace(snapshot, notes=[*unasked, *snapshot.notes])
 
 
 def _scheduler_names(written: Any) -> Iterator[str]:

@@ -34,6 +34,7 @@ def top(
     It only reads the cluster.
     """
     from berth.cli.installed import read_installed
+    from berth.cli.top_load import add_load
     from berth.cli.top_output import Frame, show
     from berth.cli.top_watch import keep_showing
     from berth.cli.view_notes import source_notes
@@ -48,7 +49,8 @@ def top(
             installed = read_installed(flags, kubeconfig, context)
             choice, snapshot = installed.choice, installed.snapshot
             found = overview(snapshot, choice.settings, choice.pool)
-        return Frame(found, snapshot.now, source_notes(installed))
+            notes = add_load(found, installed, kubeconfig, context)
+        return Frame(found, snapshot.now, [*source_notes(installed, polled=True), *notes])
 
     if watch:
         keep_showing(look, output)

@@ -11,7 +11,7 @@ from rich.text import Text
 from berth.cli.options import Output
 from berth.cli.tables import WIDTH, figure_table, model_title, shortened, wrapped
 from berth.cli.text import console, padded, plain, print_json, width_of
-from berth.model.wording import counted, rfc3339
+from berth.model.wording import counted, duration_text, resource_name, rfc3339, some
 from berth.planning.top.overview import STATES, ModelGpus, NodeGpus, NodeOverview, Overview
 
 _PARTLY = "partly used"
@@ -20,6 +20,7 @@ _SIGNS = dict(zip(_DRAWN, "#/+.!x", strict=True))
 _COLOURS = dict(zip(_DRAWN, ("blue", "cyan", "yellow", "green", "red", "dim"), strict=True))
 _MOST_CELLS = 16
 _MOST_ROWS = 24
+_MOST_LOAD_ROWS = 8
 _NAME_WIDTH = 26
 
 _Cells = tuple[int, ...]
@@ -65,6 +66,7 @@ def drawn(frame: Frame) -> Text:
             sections.append(_picture(_title(model), by_model[model.resource, model.model]))
     if others := [_by_cpu(node) for node in nodes if not node.gpus]:
         sections.append(_picture("Without GPUs, by CPU", others))
+    sections.append(_measured_load(nodes))
     states = _DRAWN if any(model.partly_used for model in models) else STATES
     legend = (Text.assemble((_SIGNS[state], _COLOURS[state]), f" {state}") for state in states)
     sections.append([*([Text("  ").join(legend)] if nodes else []), *wrapped(frame.notes)])
@@ -103,6 +105,26 @@ def _largest_jobs(models: Sequence[ModelGpus]) -> list[str]:
     if not lines:
         return ["No job that needs a GPU could start now."]
     return ["Largest job that could start now", *lines]
+
+
+def _measured_load(nodes: Sequence[NodeOverview]) -> list[str]:
+    loads = {node.name: node.load for node in nodes if node.load}
+    fresh = {name: load for name, load in loads.items() if load.percent}
+    hottest = sorted(fresh, key=lambda name: -max(fresh[name].percent.values()))[:_MOST_LOAD_ROWS]
+    resources = list(dict.fromkeys(r for name in hottest for r in fresh[name].percent))
+    rows = [["MEASURED LOAD", *(resource_name(each).upper() for each in resources), "AGE"]]
+    for name in hottest:
+        percent, over = fresh[name].percent, fresh[name].over_threshold
+        cells = (
+            f"{'*' * (r in over)}{percent[r]:.0f}%" if r in percent else "-" for r in resources
+        )
+        rows.append([plain(name), *cells, duration_text(fresh[name].age_seconds or 0)])
+    remarks = [f"These are the hottest of {len(fresh):,}."] * (len(fresh) > len(hottest))
+    if hot := sum(bool(load.over_threshold) for load in fresh.values()):
+        remarks.append(f"* Over the threshold: {counted(hot, 'node')}.")
+    if unread := [name for name in loads if name not in fresh]:
+        remarks.append(f"No fresh reading of load: {some(unread)}.")
+    return [*(figure_table(rows) if hottest else ()), *wrapped(remarks)]
 
 
 def _by_gpu(node: NodeOverview, gpus: NodeGpus) -> _Drawn:

@@ -36,6 +36,8 @@ class Catalog:
     """Where Berth does the work that another scheduler's plugin of that name does at a point."""
     never_alone: frozenset[type[Plugin]]
     """PostFilter plugins that are off when all others are, unless the file names them."""
+    weights: Mapping[type[Plugin], int]
+    """Of the plugins that weigh more than 1 when the file gives no weight."""
 
     def is_absent(self, name: str) -> bool:
         return name not in self.plugins and (name in self.retired or name in self.lacking)

@@ -7,6 +7,7 @@ from typing import Any
 
 from berth.config import schema
 from berth.config.catalog import Catalog, Preset
+from berth.config.extenders import with_extenders
 from berth.config.profiles import merge_profile
 from berth.config.strict import FieldError, decode, unknown
 from berth.framework.settings import (
@@ -46,7 +47,7 @@ def build_settings(
         config = _decode(document)
         profiles = _profiles(config, preset, catalog, scheduler_name)
         return Settings(
-            profiles=profiles,
+            profiles=with_extenders(profiles, config.extenders),
             initial_backoff_seconds=config.pod_initial_backoff_seconds,
             max_backoff_seconds=config.pod_max_backoff_seconds,
             leader_election=_leader_election(config.leader_election, profiles[0].scheduler_name),
@@ -63,8 +64,6 @@ def _decode(document: Any) -> schema.Configuration:
             if document.get(key) not in (None, expected):
                 raise FieldError(key, unknown("value", document[key], [expected]))
     config = decode(document, schema.Configuration, "")
-    if config.extenders:
-        raise FieldError("extenders", "Berth does not call extenders. Use a plugin instead")
     if config.pod_max_backoff_seconds < config.pod_initial_backoff_seconds:
         raise FieldError(
             "podMaxBackoffSeconds",

@@ -52,7 +52,7 @@ def merge_profile(
     return ProfileSettings(
         scheduler_name=name,
         plugins=plugins,
-        weights={plugin.name: weights[plugin] or 1 for plugin in plugins["score"]},
+        weights={p.name: weights[p] or catalog.weights.get(p, 1) for p in plugins["score"]},
         args={
             plugin.name: given[plugin] if plugin in given else _preset_args(plugin, preset, path)
             for plugin in enabled

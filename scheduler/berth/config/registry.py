@@ -14,6 +14,7 @@ from berth.plugins.lifecycle.default_binder import DefaultBinder
 from berth.plugins.lifecycle.default_preemption import DefaultPreemption
 from berth.plugins.lifecycle.priority_sort import PrioritySort
 from berth.plugins.lifecycle.scheduling_gates import SchedulingGates
+from berth.plugins.load.load_aware_scheduling import LoadAwareScheduling
 from berth.plugins.nodes.image_locality import ImageLocality
 from berth.plugins.nodes.node_declared_features import NodeDeclaredFeatures
 from berth.plugins.nodes.node_name import NodeName
@@ -66,6 +67,7 @@ STANDARD: tuple[type[Plugin], ...] = (
 OPTIONAL: tuple[type[Plugin], ...] = (
     FullestNode,
     GPUFragmentation,
+    LoadAwareScheduling,
     classic.LeastRequestedPriority,
     classic.ServiceSpreadingPriority,
     classic.EqualPriority,
@@ -73,6 +75,9 @@ OPTIONAL: tuple[type[Plugin], ...] = (
     classic.ImageLocalityPriority,
 )
 """Off unless a preset or the file enables them."""
+
+WEIGHTS: dict[type[Plugin], int] = {LoadAwareScheduling: 10}
+"""For a plugin that a file enables with no weight. For any other it is 1."""
 
 BATCH: tuple[type[Plugin], ...] = (
     Coscheduling,
@@ -144,4 +149,4 @@ def catalog(loaded: Iterable[type[Plugin]]) -> Catalog:
             raise InputError(
                 f"The plugin name {plugin.name!r} is taken. Rename the one in {plugin.__module__}."
             )
-    return Catalog(plugins, PREDICATES, RETIRED, LACKING, STAND_INS, NEVER_ALONE)
+    return Catalog(plugins, PREDICATES, RETIRED, LACKING, STAND_INS, NEVER_ALONE, WEIGHTS)

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, field
 
+from berth.plugins.extenders.settings import ExtenderSettings
+
 API_VERSION = "kubescheduler.config.k8s.io/v1"
 KIND = "KubeSchedulerConfiguration"
 
@@ -70,5 +72,5 @@ class Configuration(Section, frozen=True):
     pod_initial_backoff_seconds: Positive = 1
     pod_max_backoff_seconds: Positive = 10
     profiles: tuple[ProfileSection, ...] = ()
-    extenders: tuple[Any, ...] = ()
+    extenders: tuple[ExtenderSettings, ...] = ()
     delay_cache_until_active: bool = False

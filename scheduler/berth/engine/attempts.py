@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from berth.cache.cluster import ClusterCache
 from berth.cache.holds import Hold
+from berth.engine.asking.pauses import Pauses
 from berth.engine.backfill.pods import PodReservations
 from berth.engine.backfill.reservations import Reservations, holder_uid
 from berth.engine.backfill.waiting_for_room import Room
@@ -42,7 +43,9 @@ class PodAttempts:
         searches: Searches,
         reservations: Reservations,
         supplies: Supplies,
+        pauses: Pauses,
     ) -> None:
+        self._pauses = pauses
         self._supplies = supplies
         self.reserving = PodReservations(state, reservations)
         self._reservations = reservations
@@ -73,6 +76,8 @@ class PodAttempts:
                 search.listeners = listeners(entry.profile, decision.diagnosis)
                 asked, needed = entry.pod, _is_needed(entry)
                 remedy = self._preemptions.remedy(entry, pod, decision.diagnosis)
+                if self._pauses.for_review(entry, [(entry, remedy)]):
+                    return
                 if _waits_for_room(decision, remedy):
                     room = self.reserving.room_for(entry)
                 if search.has_paused and (
@@ -90,11 +95,13 @@ class PodAttempts:
             # The trial is about to take it back, and reserve and bind still need it.
             attempt_state = cluster.attempt_states.get(pod.uid)
         if decision.node_name is not None:
+            if entry.profile.pausing and self._pauses.for_node(entry, decision):
+                return
             cluster.set_attempt_state(pod.uid, attempt_state)
             self._placements.start(entry, decision.node_name)
             self._reservations.drop(pod.uid)
             self._replacement.placed(pod)
-        elif remedy is not None:
+        elif remedy is not None and not self._pauses.for_review(entry, [(entry, remedy)]):
             if room is not None:
                 self.reserving.reserve(entry, room)
             self._preemptions.reject(entry, decision.diagnosis, remedy)
@@ -128,15 +135,21 @@ class PodAttempts:
         directed, profile = self._replacement.direct(pod), entry.profile
         if claims:
             hold_quota(cluster, claims, pod.namespace)
-        decision = self._choose(profile, directed, claims)
+        decision = self._choose_or_backfill(profile, directed, claims)
+        if decision.node_name is None and self._pauses.start_over(entry):
+            decision = self._choose_or_backfill(profile, directed, claims)
+        return pod, decision
+
+    def _choose_or_backfill(self, profile: Profile, pod: Pod, claims: list[Hold]) -> Decision:
+        decision = self._choose(profile, pod, claims)
         if decision.node_name is None and (jobs := self._reservations.admitting(profile, [pod])):
-            with cluster.trial():
+            with self._cluster.trial():
                 self._reservations.open(jobs)
-                fits = self._choose(profile, directed, claims).node_name
+                fits = self._choose(profile, pod, claims).node_name
             if fits:  # Again, since the trial has taken back the state of that attempt.
                 self._reservations.open(jobs)
-                decision = self._choose(profile, directed, claims)
-        return pod, decision
+                decision = self._choose(profile, pod, claims)
+        return decision
 
     def _choose(self, profile: Profile, pod: Pod, claims: list[Hold]) -> Decision:
         cluster = self._cluster

@@ -1,5 +1,6 @@
-"""The decision for one pod: filter, score, choose. It changes nothing."""
+"""The decision for one pod: filter, score, choose. It places nothing."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 
@@ -8,6 +9,7 @@ import numpy as np
 from berth.cache.nodes import Nodes
 from berth.framework.diagnosis import Diagnosis
 from berth.framework.profile import Profile, Ranking
+from berth.framework.verdicts import PluginError
 from berth.model.pod import Pod
 
 
@@ -39,6 +41,15 @@ def decide(profile: Profile, pod: Pod, random: Random, nodes: Nodes | None = Non
             return Decision(fitting[position].name, diagnosis, ranking)
         totals[position] = np.iinfo(np.int64).min
     return Decision(None, diagnosis)
+
+
+def renew_state(profile: Profile, pod: Pod, node_name: str) -> None:
+    """A trial has taken back the state that the pod's hooks left for reserve."""
+    nodes = profile.cluster.nodes
+    if (position := nodes.position(node_name)) is not None:
+        with suppress(PluginError):  # They have just passed, and reserve has the last word.
+            profile.filter(pod, profile.pre_filter(pod, node := nodes.only(position)))
+            profile.rank(pod, node)
 
 
 def _fits_nominated_node(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> bool:

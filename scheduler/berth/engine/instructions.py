@@ -1,7 +1,10 @@
-"""What the engine asks its runtime to write to the API server."""
+"""The I/O that the engine asks of its runtime."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from berth.framework.cluster_api import ClusterApi
+from berth.framework.plugin import Plugin
 from berth.framework.profile import Profile
 from berth.model.pod import Pod
 
@@ -51,4 +54,13 @@ class Evict:
     """For each victim's event and condition."""
 
 
-Instruction = Bind | Report | ClearNomination | Evict
+@dataclass(frozen=True, slots=True, eq=False)
+class Ask:
+    """Await `call`, for which an attempt has paused. However it ends, call `Scheduler.answered`."""
+
+    plugin: Plugin
+    call: Callable[[ClusterApi], Awaitable[None]]
+    """It raises PluginError."""
+
+
+Instruction = Bind | Report | ClearNomination | Evict | Ask

@@ -51,7 +51,7 @@ def listeners(profile: Profile, diagnosis: Diagnosis) -> tuple[Plugin, ...]:
     """The plugins that know of a change which could help a rejected pod."""
     # After a refusal no filter has run, yet any of them may be why no eviction helps.
     unheard = profile.at["filter"] if diagnosis.refusal and not diagnosis.refusal.final else ()
-    remedies = (*profile.at["postFilter"], *profile.at["backfill"])
+    remedies = (*profile.at["postFilter"], *profile.at["backfill"], *diagnosis.reviewers)
     return tuple(dict.fromkeys((*diagnosis.rejectors(), *unheard, *remedies)))
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from greenlet import greenlet
 
 from berth.cache.cluster import ClusterCache
+from berth.engine.asking.pauses import Pauses
 from berth.engine.attempts import PodAttempts
 from berth.engine.backfill.first_pick import first_pick
 from berth.engine.backfill.reservations import Reservations
@@ -20,7 +21,7 @@ from berth.engine.event_handlers import EventHandlers
 from berth.engine.evictions import Evictions
 from berth.engine.groups.barrier import BindBarrier
 from berth.engine.groups.tracker import Gangs
-from berth.engine.instructions import Bind, Instruction
+from berth.engine.instructions import Ask, Bind, Instruction
 from berth.engine.placements import Placements
 from berth.engine.preemption import Preemptions
 from berth.engine.queue.heap import Heap
@@ -30,6 +31,7 @@ from berth.engine.replacement import ReplacementHold
 from berth.engine.searches import Search, Searches
 from berth.engine.shortfall import Supplies
 from berth.engine.state import State
+from berth.framework.answers import Answers
 from berth.framework.context import Clock
 from berth.framework.groups import Groups
 from berth.framework.plugin import Plugin
@@ -61,14 +63,20 @@ class Scheduler:
         pool: Selector | None = None,
         *,
         explains: bool = True,
+        asks: bool = False,
     ) -> None:
-        """Without `explains` it decides the same, but keeps no waiting pod's message current."""
+        """Without `explains` it decides the same, but keeps no waiting pod's message current.
+
+        Only with `asks` does it put pods to async plugins, such as extenders.
+        """
         self.settings = settings
         self.clock = clock
         self.random = random
         self.cluster = ClusterCache(pool)
         self.groups = Groups(self.cluster)
         self.profiles: dict[str, Profile] = {}
+        self.answers: dict[str, Answers] = {}
+        """By UID, of the attempts that have paused for an async plugin."""
         self.queues = QueuePolicy(self.profiles)
         self._state = State(settings, self.cluster, self.queues, clock, explains)
         self.queue = self._state.queue
@@ -83,7 +91,9 @@ class Scheduler:
         parts = (self._state, self.placements, evictions, self.profiles)
         self.reservations = Reservations(self._state, self.queues, self.profiles)
         self.placements.listeners.append(self.reservations.note_placement)
-        helpers = (searches, self.reservations, Supplies(self._state, self.reservations))
+        self._pauses = Pauses(self._state, self.answers, asks=asks)
+        supplies = Supplies(self._state, self.reservations)
+        helpers = (searches, self.reservations, supplies, self._pauses)
         self.gangs = Gangs(*parts, self.groups, self._preemptions, *helpers)
         self._attempts = PodAttempts(
             random, self._state, self.placements, self._preemptions, self._replacement, *helpers
@@ -148,8 +158,11 @@ class Scheduler:
         self.reservations.tick()
         self.gangs.tick()
         retelling = self._preemptions.retell()
+        if self._pauses and self._resume_an_attempt():
+            return True
         entry = None if self._searches.is_due else self.queue.pop(self._first_pick)
         if entry is not None:
+            self._pauses.forget(entry)
             entry.attempts += 1
             entry.attempt_started = self.clock()
             self._searches.begin(entry)
@@ -157,7 +170,8 @@ class Scheduler:
             self._searches.advance()
         else:
             self._searches.pass_turn()
-            return self.queue.subqueues.has_work or bool(self._callbacks) or retelling
+            waiting = self.queue.subqueues.has_work or self._pauses.calls.has_work
+            return waiting or bool(self._callbacks) or retelling
         return True
 
     def restore_holds(self) -> None:
@@ -195,7 +209,7 @@ class Scheduler:
 
     def next_due(self) -> float | None:
         """The time on `clock` at which to step again even if nothing has changed."""
-        if self.is_searching or self.recounts:
+        if self.is_searching or self.recounts or self._pauses.calls.has_work:
             return self.clock()
         heaps: tuple[Heap[Any], ...] = (self.placements.deadlines, self._evictions.deadlines)
         times = [self.queue.next_due(), self.gangs.next_due(), self._callbacks.next_due()]
@@ -208,6 +222,10 @@ class Scheduler:
         instructions, self._state.outbox = self._state.outbox, []
         return instructions
 
+    def answered(self, ask: Ask, error: str = "") -> None:
+        """An error fails the attempt that had paused for the call."""
+        self._pauses.calls.answered(ask, error)
+
     def may_bind(self, pod: Pod) -> bool | None:
         """None while the pod's gang waits for other members' preBind. False has undone the pod."""
         return self._barrier.may_bind(pod.uid)
@@ -215,6 +233,11 @@ class Scheduler:
     def report_wait_for_gang(self, pod: Pod) -> None:
         """Call it when `may_bind` has had no answer for a while."""
         self._barrier.report_wait(pod.uid)
+
+    def is_assumed(self, order: Bind) -> bool:
+        """False once the watch has shown the pod bound, or the placement has been undone."""
+        placement = self.placements.assumed.get(order.pod.uid)
+        return placement is not None and placement.order is order
 
     def is_current(self, order: Bind) -> bool:
         """False once the pod has been taken off that node, even if it has been placed since."""
@@ -276,9 +299,20 @@ class Scheduler:
         self._state.changes += 1
         self.queue.subqueues.announce(plugin, True)
         self._searches.announce(plugin, True)
+        self._pauses.calls.announce(plugin)
+
+    def _resume_an_attempt(self) -> bool:
+        """Returns whether one had its turn."""
+        if (attempt := self._pauses.pop()) is None:
+            return False
+        if self._pauses.go_on(attempt):
+            self._searches.begin(attempt.entry)
+        return True
 
     def _stop_long_work(self) -> None:
         self._searches.stop_all()
+        self.gangs.stop_asking()
+        self._pauses.stop_all()
         if self._restoring:
             self._restoring.throw()
 

@@ -156,7 +156,8 @@ class Searches:
 
     def _finish(self, search: Search) -> None:
         entry = search.entry
-        entry.search = None
+        if entry.search is search:
+            entry.search = None
         entry.searched_in_vain = search.has_paused and entry.state == "unschedulable"
         entry.searched_in_vain &= not self._state.cluster.holds.node_of(entry.pod.uid)
         if entry.woken and entry.state == "unschedulable":

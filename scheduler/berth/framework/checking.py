@@ -1,11 +1,10 @@
 """Checks what users' plugins return, so that a wrong answer fails one pod and not the engine."""
 
 import copy
-import inspect
 import math
 import operator
 import traceback
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
@@ -16,15 +15,23 @@ from berth.cache.nodes import Nodes
 from berth.framework.context import Context, profile_of
 from berth.framework.explaining import Obstacle, Violation
 from berth.framework.groups import Membership
-from berth.framework.plugin import ALL_HOOKS, MAX_SCORE, Arguments, Plugin, VictimRule
+from berth.framework.plugin import ALL_HOOKS, MAX_SCORE, Arguments, Plugin, VictimRule, is_async
 from berth.framework.queues import QueueMembership
-from berth.framework.verdicts import NoRemedy, Preemption, Refusal, Rejection, Wait
+from berth.framework.verdicts import Candidate, NoRemedy, Preemption, Refusal, Rejection, Wait
 from berth.model.groups import GroupSpec
 from berth.model.meta import InputError, Kind
 from berth.model.pod import ExtraRequests, Pod
 
-_ASYNC_HOOKS = ("pre_bind", "bind", "post_bind", "clean_up")
-_METHODS = (*ALL_HOOKS.values(), "normalize", "unreserve", "wakes", "register_handlers")
+_ASYNC_HOOKS = ("pre_bind", "bind", "post_bind", "clean_up", "review_candidates", "poll")
+_MAYBE_ASYNC_HOOKS = ("filter", "score")
+_METHODS = (
+    *ALL_HOOKS.values(),
+    "normalize",
+    "unreserve",
+    "wakes",
+    "register_handlers",
+    "applies_to",
+)
 
 
 def is_built_in(kind: type[Plugin]) -> bool:
@@ -41,8 +48,23 @@ def start_plugin(kind: type[Plugin], args: Arguments | None, context: Context) -
         raise InputError(f"The plugin {kind.name} failed to start: {cause}") from error
     # Checking costs time on every pod, and the built-in plugins have their tests.
     for hook, check in () if is_built_in(kind) else _CHECKS.items():
-        setattr(plugin, hook, _checked(plugin, getattr(plugin, hook), check))
+        if not is_async(method := getattr(plugin, hook)):
+            setattr(plugin, hook, _checked(plugin, method, check))
     return plugin
+
+
+async def checked_answer(plugin: Plugin, hook: str, *args: object) -> Any:
+    """Await an async filter, score or review. `args` begin with the pod and what is asked about."""
+    try:
+        call = getattr(plugin, hook)(*args)
+        answer = [each async for each in call] if isinstance(call, AsyncIterator) else await call
+        if is_built_in(type(plugin)):
+            return answer
+        return _CHECKS[hook](answer, plugin.context, *args[:2])
+    except Exception as error:
+        if not is_built_in(type(plugin)) and (located := _located(error, type(plugin))):
+            raise RuntimeError(located) from error
+        raise
 
 
 def _check_definition(plugin: Plugin) -> None:
@@ -61,9 +83,15 @@ def _check_definition(plugin: Plugin) -> None:
         raise TypeError("it has yields_room, so it needs latest_end too")
     if plugin.implements("needs") and not plugin.implements("filter"):
         raise TypeError("its resource_needs only describes a filter, so it needs a filter too")
+    if plugin.implements("needs") and plugin.pauses_at("filter"):
+        raise TypeError("its resource_needs would stand in for an async filter. Remove one")
+    if not (isinstance(plugin.concurrent_calls, int) and plugin.concurrent_calls > 0):
+        raise TypeError("its concurrent_calls must be a whole number above 0")
+    if not (_is_number(plugin.poll_seconds) and plugin.poll_seconds > 0):
+        raise TypeError("its poll_seconds must be a number above 0")
     for name in _METHODS:
         wanted = name in _ASYNC_HOOKS
-        if inspect.iscoroutinefunction(getattr(plugin, name)) != wanted:
+        if is_async(getattr(plugin, name)) != wanted and name not in _MAYBE_ASYNC_HOOKS:
             raise TypeError(f"its {name} must {'be' if wanted else 'not be'} async")
 
 
@@ -169,6 +197,16 @@ def _remedy(answer: object, context: Context, *_: object) -> object:
     return replace(answer, victims=tuple(victims.values()))
 
 
+def _candidates(answer: Any, _: Context, __: Pod, offered: Sequence[Candidate]) -> object:
+    kept, names = list(answer), {each.node_name for each in offered}
+    for each in kept:
+        if not (isinstance(each, Candidate) and all(isinstance(v, Pod) for v in each.victims)):
+            raise TypeError(f"it must return Candidates, not {each!r}")
+        if each.node_name not in names:
+            raise ValueError(f"the node {each.node_name!r} was not among the candidates")
+    return [each._replace(broken_budgets=operator.index(each.broken_budgets)) for each in kept]
+
+
 def _needs(answer: object, *_: object) -> object:
     if not (
         isinstance(answer, Mapping) and all(isinstance(n, int) and n > 0 for n in answer.values())
@@ -263,6 +301,7 @@ _CHECKS: dict[str, Callable[..., Any]] = {
     "pre_filter": _one_of(Refusal, frozenset),
     "filter": _rejections,
     "post_filter": _remedy,
+    "review_candidates": _candidates,
     "pre_score": lambda *_: None,
     "score": _raw_scores,
     "normalize": _scores,

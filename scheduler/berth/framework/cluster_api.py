@@ -1,14 +1,16 @@
-"""The I/O that the runtime offers to plugins while a pod is being bound."""
+"""The I/O that the runtime offers to the async methods of plugins."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Any, Protocol
 
-from berth.model.meta import Kind
+from berth.model.endpoint import Endpoint
+from berth.model.meta import Kind, T
+from berth.model.node import Node
 from berth.model.pod import Pod
 
 
 class RequestError(Exception):
-    """A failed call to the API server."""
+    """A failed call to the API server or an endpoint."""
 
     status: int = 0
     """The HTTP status, or 0 if no reply came."""
@@ -19,8 +21,28 @@ class RequestError(Exception):
         return self.status == 0 or self.status >= 500
 
 
-class ClusterApi(Protocol):
-    """Every call raises if it fails, which undoes the pod's placement."""
+class Reader(Protocol):
+    """Every call raises RequestError if it fails."""
+
+    def fetch(self, kind: Kind[T]) -> AsyncIterator[T]:
+        """List a kind that cannot be watched. Objects that cannot be decoded are left out."""
+
+    async def call(
+        self,
+        endpoint: Endpoint,
+        path: str,
+        *,
+        query: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+    ) -> bytes:
+        """GET, or POST a JSON body, and return a reply of status 200."""
+
+
+class ClusterApi(Reader, Protocol):
+    """Every call raises if it fails, which ends the pod's attempt."""
+
+    async def manifests(self, objects: Iterable[Pod] | Iterable[Node]) -> dict[str, bytes]:
+        """By UID, the whole JSON of those that still exist."""
 
     async def bind(self, pod: Pod, node_name: str) -> None:
         """Create the pod's Binding."""

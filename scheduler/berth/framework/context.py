@@ -24,6 +24,7 @@ from berth.model.quantity import Amounts
 from berth.model.topology import PodSelector
 
 if TYPE_CHECKING:
+    from berth.framework.answers import Answers
     from berth.framework.plugin import Plugin
     from berth.framework.profile import Profile
 
@@ -44,6 +45,7 @@ class Host(Protocol):
     clock: Clock
     random: Random
     profiles: dict[str, "Profile"]
+    answers: dict[str, "Answers"]
 
     def post(self, callback: Callable[[], object]) -> None: ...
 

@@ -1,7 +1,7 @@
 """Which nodes a pod was refused by, and why."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -38,6 +38,8 @@ class Diagnosis:
         self.refusal: Refusal | None = None
         self.holds: list[Hold] = []
         """One for each owner whose held room the pod could otherwise have. See `blame_holds`."""
+        self.reviewers: Sequence[Plugin] = ()
+        """The plugins that have narrowed the pod's candidates for preemption."""
 
     def reject(self, plugin: "Plugin", rejection: Rejection) -> None:
         if np.count_nonzero(rejection.nodes):

@@ -5,7 +5,7 @@ receives its `pluginConfig` arguments.
 """
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, TypeVar, get_type_hints
 
 import numpy as np
@@ -26,12 +26,12 @@ R = TypeVar("R")
 Rule = Callable[[Pod, N], R] | Callable[[Pod, N, A], R]
 
 
-def node_filter(reason: str) -> Callable[[Rule[Node, bool, A]], type[Plugin]]:
+def node_filter(reason: str) -> Callable[[Rule[Node, bool | Awaitable[bool], A]], type[Plugin]]:
     """`function(pod, node)` says whether the pod may run there. `reason` follows "3 node(s)"."""
     return _filter_decorator(reason, node_by_node=True)
 
 
-def array_filter(reason: str) -> Callable[[Rule[Nodes, Mask, A]], type[Plugin]]:
+def array_filter(reason: str) -> Callable[[Rule[Nodes, Mask | Awaitable[Mask], A]], type[Plugin]]:
     """`function(pod, nodes)` gives an array that is True where the pod may run."""
     return _filter_decorator(reason, node_by_node=False)
 
@@ -52,22 +52,34 @@ def _filter_decorator(
     if not isinstance(reason, str):
         raise TypeError('a filter needs a reason, as in @berth.node_filter("were too old")')
 
+    def rejection(allowed: "np.ndarray[Any, Any]") -> Rejection:
+        if allowed.size and allowed.dtype != np.bool_:
+            raise TypeError("a filter must give True or False for every node")
+        return Rejection(f"node(s) {reason.removeprefix('node(s) ')}", np.logical_not(allowed))
+
     def decorate(function: Callable[..., Any]) -> type[Plugin]:
         class FunctionFilter(_FunctionPlugin):
             def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Rejection]:
-                allowed = self.evaluate(function, pod, nodes, node_by_node)
-                if allowed.size and allowed.dtype != np.bool_:
-                    raise TypeError("a filter must give True or False for every node")
-                yield Rejection(
-                    f"node(s) {reason.removeprefix('node(s) ')}", np.logical_not(allowed)
-                )
+                yield rejection(self.evaluate(function, pod, nodes, node_by_node))
 
-        return _named_after(function, FunctionFilter)
+        class AsyncFunctionFilter(_FunctionPlugin):
+            async def filter(  # type: ignore[override]
+                self, pod: Pod, nodes: Nodes
+            ) -> AsyncIterator[Rejection]:
+                subjects = nodes if node_by_node else (nodes,)
+                answers = [await function(pod, each, *self.further) for each in subjects]
+                yield rejection(one_for_each(answers if node_by_node else answers[0], nodes))
+
+        pauses = inspect.iscoroutinefunction(function)
+        return _named_after(function, AsyncFunctionFilter if pauses else FunctionFilter)
 
     return decorate
 
 
 def _score_plugin(function: Callable[..., Any], *, node_by_node: bool) -> type[Plugin]:
+    if inspect.iscoroutinefunction(function):
+        raise TypeError(f"{function.__name__} must not be async")
+
     class FunctionScore(_FunctionPlugin):
         def score(self, pod: Pod, nodes: Nodes) -> Ints | int:
             numbers = self.evaluate(function, pod, nodes, node_by_node)
@@ -83,18 +95,21 @@ def _score_plugin(function: Callable[..., Any], *, node_by_node: bool) -> type[P
 
 
 class _FunctionPlugin(Plugin):
+    @property
+    def further(self) -> tuple[Arguments, ...]:
+        """What the function takes after the pod and the nodes."""
+        return () if self.Args is Plugin.Args else (self.args,)
+
     def evaluate(
         self, function: Callable[..., Any], pod: Pod, nodes: Nodes, node_by_node: bool
     ) -> "np.ndarray[Any, Any]":
-        args = () if self.Args is Plugin.Args else (self.args,)
+        args = self.further
         if node_by_node:
             return one_for_each([function(pod, node, *args) for node in nodes], nodes)
         return one_for_each(function(pod, nodes, *args), nodes)
 
 
 def _named_after(function: Callable[..., Any], base: type[Plugin]) -> type[Plugin]:
-    if inspect.iscoroutinefunction(function):
-        raise TypeError(f"{function.__name__} must not be async")
     attributes: dict[str, Any] = {"__module__": function.__module__, "__doc__": function.__doc__}
     match list(inspect.signature(function).parameters):
         case [_, _]:

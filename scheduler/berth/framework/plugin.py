@@ -1,5 +1,6 @@
 """The extension points. A plugin takes part in each one whose method it defines."""
 
+import inspect
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -7,11 +8,19 @@ import msgspec
 
 from berth.cache.arrays import Ints
 from berth.cache.nodes import Nodes
-from berth.framework.cluster_api import ClusterApi
+from berth.framework.cluster_api import ClusterApi, Reader
 from berth.framework.explaining import Obstacle, Violation
 from berth.framework.groups import Membership
 from berth.framework.queues import QueueMembership
-from berth.framework.verdicts import Change, NoRemedy, Preemption, Refusal, Rejection, Wait
+from berth.framework.verdicts import (
+    Candidate,
+    Change,
+    NoRemedy,
+    Preemption,
+    Refusal,
+    Rejection,
+    Wait,
+)
 from berth.model.groups import GroupSpec
 from berth.model.kinds import NODES, PODS
 from berth.model.meta import Kind
@@ -49,10 +58,15 @@ OWN_HOOKS = {
     "rebalance": "rule_violations",
     "queuePolicy": "queue_membership",
     "backfill": "latest_end",
+    "review": "review_candidates",
+    "poll": "poll",
 }
 """The points that kube-scheduler lacks. They come with their plugin, and no file names them."""
 
 ALL_HOOKS = HOOKS | OWN_HOOKS
+
+PAUSING_POINTS = ("filter", "score", "review")
+"""An async method at one of these pauses the pod's attempt, and runs in no trial."""
 
 Wakes = bool | Callable[[Pod], bool]
 """Which of the pods that a plugin rejected to try again: all, none, or those that pass a test."""
@@ -100,6 +114,12 @@ class Plugin:
     rebalance_reason: ClassVar[str] = ""
     """What `berth rebalance` calls the plugin's violations. It defaults to the plugin's name."""
 
+    concurrent_calls: ClassVar[int] = 100
+    """How many pods its async filter, score and review may be asked about at once."""
+
+    poll_seconds: float = 15
+    """The pause between two calls of `poll`."""
+
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__
@@ -111,6 +131,15 @@ class Plugin:
     @classmethod
     def implements(cls, point: str) -> bool:
         return getattr(cls, ALL_HOOKS[point]) is not getattr(Plugin, ALL_HOOKS[point])
+
+    @classmethod
+    def pauses_at(cls, point: str) -> bool:
+        hook = getattr(cls, ALL_HOOKS[point])
+        return point in PAUSING_POINTS and cls.implements(point) and is_async(hook)
+
+    def applies_to(self, pod: Pod) -> bool:
+        """Whether to pause the pod's attempt for this plugin's async filter, score and review."""
+        return True
 
     def sort_key(self, pod: Pod, queued_at: float) -> tuple[float, ...]:
         """Pods with lower keys are tried first."""
@@ -125,11 +154,20 @@ class Plugin:
         raise NotImplementedError
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterable[Rejection]:
-        """Rule out some of `nodes`. Trials call this many times a pod, so keep it pure."""
+        """Rule out some of `nodes`. Trials call this many times a pod, so keep it pure.
+
+        An async filter is asked only about real attempts, and may take a third parameter, `api`.
+        """
         raise NotImplementedError
 
     def post_filter(self, pod: Pod, diagnosis: "Diagnosis") -> Preemption | NoRemedy | None:
         """Propose a way to make room for a pod that fits nowhere. The first proposal wins."""
+        raise NotImplementedError
+
+    async def review_candidates(
+        self, pod: Pod, candidates: Sequence[Candidate], api: ClusterApi
+    ) -> Iterable[Candidate]:
+        """Of the ways in which a pod could preempt, those that may be chosen, perhaps changed."""
         raise NotImplementedError
 
     def pre_score(self, pod: Pod, nodes: Nodes) -> None:
@@ -172,6 +210,10 @@ class Plugin:
 
         `reason` is that of the pod's condition. The pod may be tried again meanwhile.
         """
+        raise NotImplementedError
+
+    async def poll(self, api: Reader) -> None:
+        """Read a source that cannot be watched. Every replica calls it, again and again."""
         raise NotImplementedError
 
     def extra_requests(self, pod: Pod) -> ExtraRequests | None:
@@ -264,3 +306,7 @@ class Plugin:
         Waiting pods that are alike are retried one after another, until the first fails.
         """
         return pod.uid
+
+
+def is_async(hook: object) -> bool:
+    return inspect.iscoroutinefunction(hook) or inspect.isasyncgenfunction(hook)

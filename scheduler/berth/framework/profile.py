@@ -13,7 +13,7 @@ from berth.framework.checking import start_plugin
 from berth.framework.context import Context, Host
 from berth.framework.diagnosis import Diagnosis
 from berth.framework.guard import Guard
-from berth.framework.plugin import ALL_HOOKS, Plugin
+from berth.framework.plugin import ALL_HOOKS, PAUSING_POINTS, Plugin
 from berth.framework.settings import ProfileSettings
 from berth.framework.verdicts import PluginError, Refusal, Rejection
 from berth.model.meta import Kind
@@ -48,6 +48,10 @@ class Profile:
         self.watches: dict[str, Collection[Kind[Any]]] = {}
         """By plugin, known before it starts, since it may read objects as it does."""
         self.at: dict[str, list[Plugin]] = {}
+        """By point, without those that are `pausing`."""
+        self.pausing: dict[str, list[Plugin]] = {}
+        """By point, the async filters, scores and reviews. Most profiles have none."""
+        self.answers = host.answers
         self._asking: list[Plugin] = []
         for point in ALL_HOOKS:
             guards = (Guard,) if Guard.implements(point) else ()
@@ -58,7 +62,10 @@ class Profile:
                     self.watches[kind.name] = kind.watches
                     self.plugins[kind.name] = plugin = start_plugin(kind, args, context)
                     self.watches[kind.name] = plugin.watches
-            self.at[point] = [self.plugins[kind.name] for kind in kinds]
+            self.at[point] = [self.plugins[k.name] for k in kinds if not k.pauses_at(point)]
+        for point in PAUSING_POINTS:
+            if pausing := [k.name for k in settings.plugins.get(point, ()) if k.pauses_at(point)]:
+                self.pausing[point] = [self.plugins[name] for name in pausing]
         self.rechecked: dict[str, set[Plugin]] = defaultdict(set)
         """The preFilter and filter plugins, by when they are asked again before binding."""
         for plugin in (*self.at["preFilter"], *self.at["filter"]):
@@ -81,6 +88,11 @@ class Profile:
             ended = self.clock() - self.slicer.seconds_paused
             self.seconds_spent[point, plugin.name] += ended - started
 
+    def to_ask(self, point: str, pod: Pod) -> list[Plugin]:
+        """The async plugins at a point that the pod's attempt must pause for."""
+        plugins = self.pausing.get(point, ())
+        return [each for each in plugins if self.call(point, each, each.applies_to, pod)]
+
     def pre_filter(
         self, pod: Pod, nodes: Nodes, plugins: Sequence[Plugin] | None = None
     ) -> Diagnosis:
@@ -102,10 +114,10 @@ class Profile:
         """Add the verdicts of `plugins`, or else of every filter, to `diagnosis`."""
         plugins = self.at["filter"] if plugins is None else plugins
         if not self.cluster.holds:
-            return self._run_filters(pod, diagnosis, plugins)
+            return self._with_answers(pod, self._run_filters(pod, diagnosis, plugins))
         for plugin in plugins:
             self._filter_beside_holders(plugin, pod, diagnosis)
-        return diagnosis
+        return self._with_answers(pod, diagnosis)
 
     def check(self, pod: Pod, node: Nodes, plugins: Sequence[Plugin] | None = None) -> Diagnosis:
         """Filter a single node, both as it is and as it will be once its holders arrive."""
@@ -114,7 +126,7 @@ class Profile:
             diagnosis = self._filter_with(holders, pod, node, plugins)
             if diagnosis.findings:
                 return diagnosis
-        return self._run_filters(pod, Diagnosis(node), plugins)
+        return self._with_answers(pod, self._run_filters(pod, Diagnosis(node), plugins))
 
     def fitting_for_others(
         self, asking: Plugin, pod: Pod, nodes: Nodes, arriving: Iterable[Pod]
@@ -153,7 +165,15 @@ class Profile:
             else:
                 ranking.totals += scores if weight == 1 else scores * weight
         ranking.totals += same_for_all
+        if answers := self.answers.get(pod.uid):
+            for plugin in answers.scores:
+                ranking.totals += answers.scores_of(plugin, nodes) * self.weights[plugin.name]
         return ranking
+
+    def _with_answers(self, pod: Pod, diagnosis: Diagnosis) -> Diagnosis:
+        if answers := self.answers.get(pod.uid):
+            answers.apply(diagnosis)
+        return diagnosis
 
     def _filter_beside_holders(self, plugin: Plugin, pod: Pod, diagnosis: Diagnosis) -> None:
         """A held node gets a trial only if its holders count under a key that the filter read."""

@@ -93,6 +93,23 @@ class Preemption:
     """Whether these of the victims may still go. It is asked if the cluster changes meanwhile."""
 
 
+class Candidate(NamedTuple):
+    """One node on which a pod could preempt."""
+
+    node_name: str
+    victims: tuple[Pod, ...]
+    broken_budgets: int = 0
+    """How many of the victims a PodDisruptionBudget would protect."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unreviewed(Preemption):
+    """The best plan, unless the plugins that review candidates say otherwise."""
+
+    proposer: str
+    candidates: tuple[Candidate, ...]
+
+
 @dataclass(frozen=True)
 class NoRemedy:
     message: str

@@ -75,8 +75,11 @@ class ApiClient(AbstractAsyncContextManager["ApiClient"]):
         await self._session.close()
 
     async def get(self, kind: Kind[T], namespace: str, name: str) -> T:
+        return decode_object(kind, await self.get_raw(kind, namespace, name))
+
+    async def get_raw(self, kind: Kind[Any], namespace: str, name: str) -> bytes:
         path = kind.path(quote(namespace, safe=""), quote(name, safe=""))
-        return decode_object(kind, await self._read(_call("get", kind), path, _QUICK))
+        return await self._read(_call("get", kind), path, _QUICK)
 
     async def write(
         self,
@@ -129,17 +132,25 @@ class ApiClient(AbstractAsyncContextManager["ApiClient"]):
 
     async def unpaged(self, kind: Kind[Any]) -> AsyncIterator[Page]:
         """As `pages`, by one request, which cannot expire. Only the last part has a version."""
-        call, splitter = _call("list", kind), ListSplitter()
+        splitter = ListSplitter()
+        async for items in self.streamed(kind, splitter):
+            yield Page(ListMeta(""), items)
+        yield Page(decode_page(_call("list", kind), bytes(splitter.envelope)).metadata)
+
+    async def streamed(
+        self, kind: Kind[Any], splitter: ListSplitter
+    ) -> AsyncIterator[list[msgspec.Raw]]:
+        """A list's items as they arrive. It needs no version, which aggregated APIs may lack."""
+        call = _call("list", kind)
         response = await self._open(call, kind.path(), _SLOW, None, None, None)
         try:
             async for chunk in response.content.iter_any():
-                yield Page(ListMeta(""), splitter.feed(chunk))
+                yield splitter.feed(chunk)
                 await asyncio.sleep(0)
         except _NETWORK_ERRORS as error:
             raise self._network_error(call, error) from error
         finally:
             response.release()
-        yield Page(decode_page(call, bytes(splitter.envelope)).metadata)
 
     async def newest_version(self, kind: Kind[Any]) -> str:
         """A resource version at least as new as every completed write to the collection."""

@@ -44,6 +44,7 @@ class _Identified(msgspec.Struct):
 
 _page_decoder = msgspec.json.Decoder(Page)
 _identity_decoder = msgspec.json.Decoder(_Identified)
+_fields_decoder = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _event_decoder = msgspec.json.Decoder(WatchEvent)
 
 
@@ -69,6 +70,15 @@ def decode_object(kind: Kind[T], raw: bytes | msgspec.Raw) -> T:
         return _at_any_depth(msgspec.json.Decoder(kind.wire_type).decode, raw)
     except DECODE_ERRORS as error:
         raise InputError(f"Cannot read {_describe(kind, raw)}: {error}.") from error
+
+
+def trimmed(raw: bytes | msgspec.Raw) -> bytes:
+    """An object as kube-scheduler sends it on: with no kind, and without its managedFields."""
+    fields = _at_any_depth(_fields_decoder.decode, raw)
+    metadata = _fields_decoder.decode(fields["metadata"])
+    metadata.pop("managedFields", None)
+    kept = {key: value for key, value in fields.items() if key not in ("apiVersion", "kind")}
+    return msgspec.json.encode(kept | {"metadata": metadata})
 
 
 def garbled(call: Call, error: Exception) -> ApiError:

@@ -5,14 +5,14 @@ import logging
 import math
 import random
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from typing import Any, Generic, Protocol
 
 import msgspec
 
 from berth.kube.backoff import Backoff
 from berth.kube.client import ApiClient
-from berth.kube.decoding import DECODE_ERRORS, Page, decode_event, decode_identity, garbled
+from berth.kube.decoding import DECODE_ERRORS, Page, decode_event, decode_identity, garbled, trimmed
 from berth.kube.errors import (
     ApiError,
     ApiStatus,
@@ -53,7 +53,7 @@ class Sink(Protocol):
 
 
 class Informer(Generic[T]):
-    """Keeps no objects: only the UID and version under each name, to tell what a relist changed."""
+    """Until `manifests` is called it keeps only UIDs and versions, to see what a relist changed."""
 
     def __init__(
         self, client: ApiClient, kind: Kind[T], sink: Sink, if_forbidden: str = ""
@@ -73,6 +73,8 @@ class Informer(Generic[T]):
         self._as_served = kind
         self._decode = msgspec.json.Decoder(kind.wire_type).decode
         self._known: dict[str, tuple[str, str]] = {}
+        self._manifests: dict[str, bytes] | None = None
+        """By UID."""
         self._version = ""
         self._delivered = 0
         self._absent = False
@@ -126,6 +128,17 @@ class Informer(Generic[T]):
                 self._fall_behind()
                 await self.fresh.wait()
         await self.fresh.wait()
+
+    async def manifests(self, uids: Collection[str]) -> dict[str, bytes]:
+        """The whole JSON of those that exist. From the first call on, it keeps every object's."""
+        kept = self._manifests = {} if self._manifests is None else self._manifests
+        lacking = {uid for uid in uids if uid not in kept}
+        if lacking and any(uid in lacking for uid, _ in self._known.values()):
+            async for page in self._client.pages(self._as_served):
+                for raw in page.items or ():
+                    if _key(meta := decode_identity(raw)) in self._known:
+                        kept.setdefault(meta.uid, trimmed(raw))
+        return {uid: kept[uid] for uid in uids if uid in kept}
 
     def _warn_of_slow_sync(self) -> None:
         if self._lists_begun and self.seconds_behind > _SLOW_SYNC_SECONDS:
@@ -308,6 +321,8 @@ class Informer(Generic[T]):
                 self._notify(self._sink.unreadable, meta, meta, bytes(raw), error)
             return meta
         if self._is_news(item.metadata):
+            if self._manifests is not None:
+                self._manifests[item.metadata.uid] = trimmed(raw)
             self._notify(self._sink.update, item.metadata, item)
         return item.metadata
 
@@ -338,6 +353,8 @@ class Informer(Generic[T]):
 
     def _delete(self, key: str) -> None:
         if (known := self._known.pop(key, None)) is not None:
+            if self._manifests:
+                self._manifests.pop(known[0], None)
             namespace, _, name = key.partition("/")
             meta = ObjectMeta(name=name, namespace=namespace, uid=known[0])
             self._notify(self._sink.delete, meta, meta)

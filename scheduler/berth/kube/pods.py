@@ -8,6 +8,7 @@ from typing import Protocol
 
 from berth.kube.backoff import Backoff
 from berth.kube.client import REQUEST_SECONDS, ApiClient
+from berth.kube.decoding import decode_identity, trimmed
 from berth.kube.errors import ApiError, ConflictError, NotFoundError
 from berth.kube.times import micro_time
 from berth.kube.writer import Rank, Writer
@@ -56,6 +57,15 @@ async def read_pod(client: ApiClient, pod: PodRef) -> PodState | None:
     except NotFoundError:
         return None
     return state if state.metadata.uid == pod.uid else None
+
+
+async def read_manifest(client: ApiClient, pod: PodRef) -> bytes | None:
+    """The same as its whole JSON."""
+    try:
+        raw = await client.get_raw(POD, pod.namespace, pod.name)
+    except NotFoundError:
+        return None
+    return trimmed(raw) if decode_identity(raw).uid == pod.uid else None
 
 
 async def bind(

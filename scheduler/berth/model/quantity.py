@@ -25,6 +25,7 @@ _SUFFIXES = {
     **{suffix: Fraction(1000) ** power for power, suffix in enumerate("num kMGTPE", start=-3)},
     **{f"{prefix}i": Fraction(1024**power) for power, prefix in enumerate("KMGTPE", start=1)},
 }
+_FACTORS = {suffix: float(factor) for suffix, factor in _SUFFIXES.items()}
 _QUANTITY = re.compile(
     r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d{1,3})|([KMGTPE]i|[numkMGTPE]))?", re.ASCII
 )
@@ -42,6 +43,14 @@ def to_nanos(quantity: Quantity) -> int:
     if value < 0:
         raise ValueError(f"the quantity {text} is negative")
     return math.ceil(value * _NANO)
+
+
+def approximately(quantity: Quantity) -> float:
+    """In whole units. It is for measurements, which are many, all different and not exact."""
+    match = _QUANTITY.fullmatch(text := str(quantity))
+    if match is None or not 0 <= (value := float(match[1])) < math.inf:
+        raise ValueError(f"{text[:40]!r} is not a quantity such as 2, 250m, 1.5Gi or 1e3")
+    return value * (float(f"1e{match[2]}") if match[2] else _FACTORS[match[3] or " "])
 
 
 def is_in_thousandths(resource: str) -> bool:

@@ -17,9 +17,10 @@ from berth.framework.context import profile_of
 from berth.framework.diagnosis import Diagnosis, unavailable_message
 from berth.framework.plugin import Plugin, VictimRule
 from berth.framework.profile import Profile
-from berth.framework.verdicts import NoRemedy, Preemption, Rejection
+from berth.framework.verdicts import Candidate, NoRemedy, Preemption, Rejection, Unreviewed
 from berth.model.pod import Pod
 from berth.model.requests import shortage_of
+from berth.model.wording import listed
 from berth.preemption.budgets import STATUS_LAG_SECONDS, Budgets
 from berth.preemption.eviction import VictimRules
 from berth.preemption.losses import Losses
@@ -67,7 +68,16 @@ def find_victims(
             may_evict,
             VictimRules(profile, pod, [(plugin, rule)] if rule else ()),
         )
-        plan = search.best(max(candidates, 1), context.random.randrange(len(diagnosis.nodes)))
+        answers, reviewers = profile.answers.get(pod.uid), profile.to_ask("review", pod)
+        if answers and plugin.name in answers.reviewed:
+            diagnosis.reviewers = reviewers
+            if not (plan := search.best_of(answers.reviewed[plugin.name])):
+                names = listed([each.name for each in reviewers])
+                return NoRemedy(f"{names} left no victims whose eviction would help.")
+        else:
+            plan = search.best(max(candidates, 1), context.random.randrange(len(diagnosis.nodes)))
+            if plan and reviewers:
+                plan = search.for_review(plan, plugin)
     if plan and passed and not _fits_as_nominee(profile, pod, plan, passed):
         return NoRemedy("the room that it could make is held for another job.")
     message = unavailable_message(len(diagnosis.nodes), search.reasons)
@@ -139,6 +149,8 @@ class _VictimSearch:
         """Why nodes had no plan."""
         self.met_budgets = False
         """Whether budgets stopped a plan, or steered it to victims that a rule protects."""
+        self._compared: list[_NodeVictims] = []
+        """The plans among which the best was last chosen."""
         self._profile = profile
         self._cluster = profile.cluster
         self._pod = pod
@@ -175,9 +187,34 @@ class _VictimSearch:
                 plans, spares_budgets_and_gangs = [], False
         return self._cheapest(plans)
 
+    def for_review(self, best: Preemption, proposer: Plugin) -> Unreviewed:
+        found = {
+            (name := self._nodes[each.position].name): Candidate(
+                name, tuple(each.victims), each.broken_budgets
+            )
+            for each in self._compared
+        }
+        found[best.node_name] = found[best.node_name]._replace(victims=best.victims)
+        return Unreviewed(**vars(best), proposer=proposer.name, candidates=(*found.values(),))
+
+    def best_of(self, reviewed: Iterable[Candidate]) -> Preemption | None:
+        """A review may add victims, but none that this search could not have chosen."""
+        plans, pods = [], self._cluster.pods
+        for node_name, named, broken in reviewed:
+            position = self._nodes.position(node_name)
+            victims = [pods[uid] for uid in dict.fromkeys(v.uid for v in named) if uid in pods]
+            if position is None or not victims:
+                continue
+            if all(pod.node_name == node_name and self._is_candidate(pod) for pod in victims):
+                gangs = len(self._groups.broken_by(victims))
+                self._counts_work |= any(pod.uid in self._groups.by_member for pod in victims)
+                broken = max(broken, len(self._budgets.breaking(victims)))
+                plans.append(_NodeVictims(broken, gangs, position, victims, may_be_wrong=False))
+        return self._cheapest(plans)
+
     def _cheapest(self, plans: list[_NodeVictims]) -> Preemption | None:
         """Of those that a trial bears out."""
-        costs = {}
+        costs, self._compared = {}, plans
         for plan in plans:
             self._checkpoint()
             costs[self._cost(plan)] = plan

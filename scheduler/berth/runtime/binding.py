@@ -8,14 +8,13 @@ from berth.framework.plugin import HOOKS, Plugin
 from berth.framework.verdicts import PluginError
 from berth.kube import pods
 from berth.kube.errors import NotLeadingError
-from berth.kube.writer import Writer
 from berth.model.pod import Pod
-from berth.runtime.informers import Informers
-from berth.runtime.plugin_api import PluginApi
+from berth.runtime.plugin_api import Connections, PluginApi
 
 log = logging.getLogger(__name__)
 
 _QUIET_WAIT_SECONDS = 2.0
+_CONFIRM_SECONDS = 30.0
 
 
 class _OutdatedError(Exception):
@@ -30,9 +29,9 @@ class Binding(PluginApi):
     """One pod's binding cycle. Plugins receive it as their ClusterApi."""
 
     def __init__(
-        self, order: Bind, term: int, scheduler: Scheduler, informers: Informers, writer: Writer
+        self, order: Bind, term: int, scheduler: Scheduler, connections: Connections
     ) -> None:
-        super().__init__(term, informers, writer)
+        super().__init__(term, connections)
         self.committed = False
         """True once the pod's binding may have been sent. Until then it is safe to cancel."""
         self.uid = order.pod.uid
@@ -40,6 +39,7 @@ class Binding(PluginApi):
         """Until the pod's preBind, and its gang's, have ended."""
         self.seconds: dict[str, float] = {}
         """Spent at each extension point, waiting included."""
+        self._sent_binding = False
         self._order = order
         self._scheduler = scheduler
 
@@ -75,6 +75,7 @@ class Binding(PluginApi):
                 return
 
     async def bind(self, pod: Pod, node_name: str) -> None:
+        self._sent_binding = True
         while True:
             try:
                 return await pods.bind(self._writer, self._term, pod, node_name, self._check)
@@ -111,8 +112,19 @@ class Binding(PluginApi):
         self._check(in_doubt=False)
         for plugin in self._order.profile.at["bind"]:
             if await self._call("bind", plugin):
-                return
+                return None if self._sent_binding else await self._until_seen_bound(plugin)
         raise PluginError("bind", plugin.name, LookupError("no bind plugin took the pod"))
+
+    async def _until_seen_bound(self, binder: Plugin) -> None:
+        """Or a binder that only says so would leave the pod waiting for good."""
+        order, placed = self._order, self._scheduler.cluster.pods
+        try:
+            await self.until(lambda: not self._scheduler.is_assumed(order), _CONFIRM_SECONDS)
+        except TimeoutError:
+            problem = f"it took the pod, which is not bound after {_CONFIRM_SECONDS:g}s"
+            raise PluginError("bind", binder.name, LookupError(problem)) from None
+        if self.uid not in placed or placed[self.uid].node_name != order.node_name:
+            raise _OutdatedError
 
     async def _until_fresh(self) -> None:
         self.committed = False

@@ -4,9 +4,11 @@ import asyncio
 import logging
 from collections.abc import Coroutine
 
-from berth.engine.instructions import Bind, ClearNomination, Evict, Instruction, Report
+from berth.engine.instructions import Ask, Bind, ClearNomination, Evict, Instruction, Report
 from berth.engine.scheduler import Scheduler
-from berth.framework.verdicts import SCHEDULER_ERROR
+from berth.framework.checking import is_built_in
+from berth.framework.cluster_api import Reader
+from berth.framework.verdicts import SCHEDULER_ERROR, PluginError
 from berth.kube import pods
 from berth.kube.errors import ApiError, NotLeadingError
 from berth.kube.events import (
@@ -25,22 +27,28 @@ from berth.runtime.controllers.kubelet_rejections import KubeletRejection
 from berth.runtime.informers import Informers
 from berth.runtime.metrics import Metrics
 from berth.runtime.nominations import WaitNominator
-from berth.runtime.plugin_api import AlreadyBoundError, CleanUpApi
+from berth.runtime.plugin_api import AlreadyBoundError, CleanUpApi, Connections, PluginApi
 
 log = logging.getLogger(__name__)
 
 # Deciding further ahead would only make an urgent pod queue behind older decisions.
 _MOST_WAITING_BINDINGS = 128
+_ANSWER_SECONDS = 60
+"""For users' async plugins. An extender has a timeout of its own."""
 
 
 class Dispatcher:
-    def __init__(self, scheduler: Scheduler, writer: Writer, metrics: Metrics) -> None:
+    def __init__(
+        self, scheduler: Scheduler, writer: Writer, reader: Reader, metrics: Metrics
+    ) -> None:
         self.status = StatusWriter(writer)
         self.events = EventRecorder(writer)
         self.informers = Informers(scheduler, writer.client, self.status, self.events)
         self._scheduler = scheduler
         self._writer = writer
+        self._connections = Connections(self.informers, writer, reader)
         self._metrics = metrics
+        self._asking: dict[asyncio.Task[None], Ask] = {}
         self._tasks: dict[asyncio.Task[None], Binding | None] = {}
         self._crash: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
@@ -60,10 +68,12 @@ class Dispatcher:
         for order in orders:
             match order:
                 case Bind():
-                    binding = Binding(order, term, self._scheduler, self.informers, self._writer)
+                    binding = Binding(order, term, self._scheduler, self._connections)
                     self._spawn(self._bind(order, binding), binding)
                 case Evict():
                     self._spawn(self._evict(order, term), None)
+                case Ask():
+                    self._asking[self._spawn(self._ask(order, term), None)] = order
                 case Report() if term:
                     self._report(order)
                     self._spawn(self._clean_up(order, term), None)
@@ -98,6 +108,10 @@ class Dispatcher:
     async def finish(self, seconds: float) -> bool:
         """Let the writes under way end. Return False if some binding's outcome is still unknown."""
         deadline = asyncio.get_running_loop().time() + seconds
+        for task, ask in self._asking.items():
+            # A successor must not call an extender beside a call of ours.
+            if ask.plugin.concurrent_calls > 1:
+                task.cancel()
         while self._tasks and asyncio.get_running_loop().time() < deadline:
             for task, binding in self._tasks.items():
                 # A successor must see any write to a claim, or it may give the device away.
@@ -115,16 +129,36 @@ class Dispatcher:
         """Not those that wait for a busy API server, which more writes would only slow."""
         return {b.uid for b in self._tasks.values() if b and b.preparing and not b.sending}
 
-    def _spawn(self, work: Coroutine[None, None, None], binding: Binding | None) -> None:
+    def _spawn(
+        self, work: Coroutine[None, None, None], binding: Binding | None
+    ) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
         self._tasks[task] = binding
         task.add_done_callback(self._reap)
+        return task
 
     def _reap(self, task: asyncio.Task[None]) -> None:
         del self._tasks[task]
+        self._asking.pop(task, None)
         if not task.cancelled() and (error := task.exception()) and not self._crash.done():
             self._crash.set_exception(error)
         self.informers.announce()
+
+    async def _ask(self, order: Ask, term: int) -> None:
+        problem = f"{order.plugin.name} was cancelled"
+        try:
+            async with asyncio.timeout(
+                None if is_built_in(type(order.plugin)) else _ANSWER_SECONDS
+            ):
+                if term and self._writer.term() == term:
+                    await order.call(PluginApi(term, self._connections))
+            problem = ""
+        except TimeoutError:
+            problem = f"{order.plugin.name} did not answer in {_ANSWER_SECONDS}s"
+        except PluginError as error:
+            problem = str(error)
+        finally:
+            self._scheduler.answered(order, problem)
 
     async def _bind(self, order: Bind, binding: Binding) -> None:
         if bound := await binding.run():
@@ -158,7 +192,7 @@ class Dispatcher:
 
     async def _clean_up(self, report: Report, term: int) -> None:
         pod, scheduler = report.pod, self._scheduler
-        api = CleanUpApi(pod, term, self.informers, self._writer)
+        api = CleanUpApi(pod, term, self._connections)
         for plugin in scheduler.profiles[pod.scheduler_name].at["cleanUp"]:
             try:
                 if pod.uid not in scheduler.cluster.pods:

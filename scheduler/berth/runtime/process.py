@@ -18,12 +18,14 @@ from berth.kube.client import REQUEST_SECONDS, ApiClient
 from berth.kube.credentials import CredentialSource
 from berth.kube.errors import ApiError
 from berth.kube.lease import RELEASE_SECONDS, Elector
+from berth.kube.reader import HttpReader, tls_context
 from berth.kube.writer import Writer
 from berth.model import volcano
 from berth.model.kinds import ELASTIC_QUOTAS, NAMESPACES, POD_GROUPS
 from berth.model.meta import InputError, Kind
 from berth.model.selectors import Selector
 from berth.planning.rebalance.policy import Rebalancing
+from berth.plugins.extenders.extender import Extender
 from berth.runtime.controllers import Controller, ControllerThread
 from berth.runtime.controllers.custom_status import StatusController, StatusRule
 from berth.runtime.controllers.kubelet_rejections import KubeletRejections
@@ -37,6 +39,7 @@ from berth.runtime.forecaster import Forecaster
 from berth.runtime.health import Health
 from berth.runtime.loop import SchedulingLoop, SoleReplica
 from berth.runtime.metrics import Metrics
+from berth.runtime.polling import Pollers
 from berth.runtime.rebalancing.rebalancer import Rebalancer
 from berth.runtime.usage.keeper import UsageKeeper
 from berth.runtime.usage.ledger_keeper import LedgerKeeper
@@ -67,10 +70,23 @@ def serve(
 
     async def main() -> None:
         metrics = Metrics()
-        async with ApiClient(source, metrics.api_request) as client:
-            await _SchedulerProcess(settings, pool, client, metrics, rebalancing).run(listen)
+        async with (
+            ApiClient(source, metrics.api_request) as client,
+            HttpReader(client, metrics.endpoint_request) as reader,
+        ):
+            process = _SchedulerProcess(settings, pool, client, reader, metrics, rebalancing)
+            await process.run(listen)
 
     uvloop.run(main())
+
+
+def _check_certificates(scheduler: Scheduler) -> None:
+    for plugin in next(iter(scheduler.profiles.values())).plugins.values():
+        if isinstance(plugin, Extender):
+            try:
+                tls_context(plugin.endpoint.tls)
+            except (OSError, ValueError) as error:
+                raise InputError(f"Cannot use the tlsConfig of {plugin.name}: {error}") from error
 
 
 class _SchedulerProcess:
@@ -79,6 +95,7 @@ class _SchedulerProcess:
         settings: Settings,
         pool: Selector,
         client: ApiClient,
+        reader: HttpReader,
         metrics: Metrics,
         rebalancing: Rebalancing | None,
     ) -> None:
@@ -93,10 +110,14 @@ class _SchedulerProcess:
         leadership = self._elector or SoleReplica()
         # Unix time, to compare with objects' timestamps, but monotonic from here on.
         epoch = time.time() - time.monotonic()
-        self._scheduler = Scheduler(settings, lambda: epoch + time.monotonic(), Random(), pool)
+        self._scheduler = Scheduler(
+            settings, lambda: epoch + time.monotonic(), Random(), pool, asks=True
+        )
+        _check_certificates(self._scheduler)
+        self._pollers = Pollers(self._scheduler, reader, metrics.polled)
         writer = Writer(client, leadership.term, settings.client.qps or 0, settings.client.burst)
         self._writer = writer
-        self._dispatcher = Dispatcher(self._scheduler, writer, metrics)
+        self._dispatcher = Dispatcher(self._scheduler, writer, reader, metrics)
         self._informers = self._dispatcher.informers
         self._scheduler.on_post(partial(self._post, self._informers.announce))
         self._loop = SchedulingLoop(self._scheduler, self._dispatcher, leadership, metrics)
@@ -166,6 +187,8 @@ class _SchedulerProcess:
             self._supervise(informer.run())
         await self._informers.until_synced()
         self._log_synced()
+        self._supervise(self._pollers.run())
+        await self._pollers.until_first_polls()
         if self._elector is not None:
             self._elector.try_now()
         self._start_controllers()

@@ -23,6 +23,8 @@ from tests.integration.chart.helm import (
     rights,
 )
 from tests.integration.chart.pods import arguments_with_mounts, pod_template
+from tests.support.extenders import section
+from tests.support.load import load_aware
 from tests.support.paths import CHART, ROOT
 
 MONITORING = f"--values={CHART / 'values-kube-prometheus-stack.yaml'}"
@@ -88,7 +90,7 @@ REFUSED = {
     "a scheduler name with a space": ({"schedulerName": "my berth"}, "/schedulerName"),
     "the default scheduler's name": ({"config": profiles("default-scheduler")}, "Choose another"),
     "a misspelt config field": ({"config": {"profile": []}}, "'profile'"),
-    "extenders": ({"config": {"extenders": [{}]}}, "/config/extenders"),
+    "an extender as a URL": ({"config": {"extenders": ["http://x"]}}, "/config/extenders"),
     "a second profile with no name": ({"config": profiles("a", "")}, "profiles[1] needs"),
     "two profiles of one name": ({"config": profiles("a", "a")}, "profiles[1] needs"),
     "no election": ({"config": {"leaderElection": {"leaderElect": False}}}, "must stay on"),
@@ -104,6 +106,18 @@ REFUSED = {
 def test_bad_values_are_refused(values, message):
     with pytest.raises(HelmError, match=re.escape(message)):
         render(values=values)
+
+
+def test_extenders_get_their_files_and_only_measured_load_gets_the_metrics_api():
+    mount, volume = {"name": "tls", "mountPath": "/tls"}, {"name": "tls", "secret": {}}
+    config = {"extenders": [section()], "profiles": [load_aware()]}
+    objects = render(
+        values={"config": config, "extraVolumes": [volume], "extraVolumeMounts": [mount]}
+    )
+    [spec] = (each["spec"]["template"]["spec"] for each in objects if each["kind"] == "Deployment")
+    assert (spec["volumes"][-1], spec["containers"][0]["volumeMounts"][-1]) == (volume, mount)
+    assert config_of(objects)["extenders"] == [section()]
+    assert (str(objects).count("metrics.k8s.io"), "metrics.k8s.io" in str(render())) == (2, False)
 
 
 NAMES = {

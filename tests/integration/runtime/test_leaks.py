@@ -60,7 +60,7 @@ async def test_memory_and_sockets_level_off(api, control_plane, monkeypatch):
             SoleReplica(),
         )
         metrics = Metrics()
-        dispatcher = Dispatcher(scheduler, Writer(client, sole.term), metrics)
+        dispatcher = Dispatcher(scheduler, Writer(client, sole.term), None, metrics)
         informers = dispatcher.informers.by_kind.values()
         tasks = [asyncio.create_task(part.run()) for part in (dispatcher, *informers)]
         await dispatcher.informers.until_synced()

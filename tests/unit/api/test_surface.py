@@ -54,6 +54,13 @@ berth.Context.offer(self, node_name, amounts)
 berth.Context.offered(self, node_name)
 berth.ExtraRequests(amounts=(), unmetered=frozenset(), keys=(), basis=None)
 berth.ClusterApi.until(self, condition, seconds)
+berth.ClusterApi.manifests(self, objects)
+berth.Reader.fetch(self, kind)
+berth.Reader.call(self, endpoint, path, *, query=None, body=None)
+berth.Plugin.applies_to(self, pod)
+berth.Plugin.review_candidates(self, pod, candidates, api)
+berth.Plugin.poll(self, api)
+berth.Candidate(node_name, victims, broken_budgets=0)
 berth.Diagnosis.reasons(self)
 berth.Diagnosis.curable(self)
 berth.Rejection(reason, nodes, final=True, *, code='', evidence=None, blockers=None)
@@ -152,6 +159,7 @@ PARAMETERS = {
     "Index": "keys kinds reads node group selector lazy",
     "GroupSpec": "min_member min_resources timeout_seconds topology_key starvation_wait_seconds "
     "evict_stranded min_roles priority may_preempt",
+    "Endpoint": "url timeout_seconds most_bytes tls bearer_token_file",
     "Obstacle": "title detail fixes note nodes",
     "find_victims": "plugin pod diagnosis below_priority may_evict rule keep_budgets over_holds "
     "candidates",

@@ -38,7 +38,10 @@ REFUSED = {
     "parallelism": (f"{HEADER}parallelism: 0", "parallelism: Expected `int` >= 1"),
     "percentage": (f"{HEADER}percentageOfNodesToScore: 101", "Score: Expected `int` <= 100"),
     "backoff": (f"{HEADER}podInitialBackoffSeconds: 11", "podMaxBackoffSeconds: 10 is less"),
-    "extenders": (f"{HEADER}extenders: [{{urlPrefix: x}}]", "extenders: Berth does not call"),
+    "extenders": (
+        f"{HEADER}extenders: [{{urlPrefix: x, filterVerb: f}}]",
+        "extenders[0]: urlPrefix: the URL must be like",
+    ),
     "lock": (f"{HEADER}leaderElection: {{resourceLock: endpoints}}", "Choose from: leases"),
     "duration": (f"{HEADER}leaderElection: {{retryPeriod: 2d}}", "Period: '2d' is not a duration"),
     "negative": (f"{HEADER}leaderElection: {{retryPeriod: -2s}}", "must not be negative"),

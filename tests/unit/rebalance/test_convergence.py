@@ -13,6 +13,8 @@ from tests.support.manifests import node
 from tests.support.rebalancing import Rebalanced, replicas
 from tests.support.rules import HOST, ZONE, apart, spread, term
 
+REASONS = [reason for reason in Reason if reason != Reason.LOAD]
+
 CLUSTERS = 25
 MOST_PASSES = 12
 
@@ -112,7 +114,7 @@ def test_passes_converge_break_no_rule_and_leave_no_pod_pending(preset, holding)
     for seed in range(CLUSTERS):
         random = Random(seed)
         objects = random_cluster(random)
-        reasons = random.choice([list(Reason), random.sample(list(Reason), 3)])
+        reasons = random.choice([REASONS, random.sample(REASONS, 3)])
         options = {"reasons": ",".join(reasons), "high-threshold": random.choice(["50", "70"])}
         cluster = Rebalanced(*objects, preset=preset, holding=holding, options=options, seed=seed)
         for _ in range(MOST_PASSES):
@@ -121,4 +123,4 @@ def test_passes_converge_break_no_rule_and_leave_no_pod_pending(preset, holding)
             seen.update(moved)
         assert cluster.moves() == [], f"seed {seed}"
         assert not cluster.evicted()
-    assert seen == set(Reason) - ({Reason.BUNCHED} if preset == "binpack" else set())
+    assert seen == set(REASONS) - ({Reason.BUNCHED} if preset == "binpack" else set())

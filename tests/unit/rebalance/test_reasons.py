@@ -2,7 +2,7 @@
 
 import pytest
 
-from berth.planning.rebalance.load import Direction
+from berth.planning.rebalance.fullness import Direction
 from berth.planning.rebalance.planner import MovePlanner
 from tests.support.engine import parsed, with_args
 from tests.support.manifests import node

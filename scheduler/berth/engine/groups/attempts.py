@@ -1,15 +1,19 @@
 """Plans a gang when one of its members comes up in the queue, and acts on the plan."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import partial
 
 from msgspec.structs import replace
 
 from berth.cache.holds import Hold
+from berth.engine.asking.pauses import Pauses
 from berth.engine.backfill.line import WaitingJob
 from berth.engine.backfill.reservations import Reservations
 from berth.engine.backfill.waiting_for_room import Room
 from berth.engine.claims import hold_all
+from berth.engine.cycle import renew_state
+from berth.engine.groups.asking import GangQuestions
 from berth.engine.groups.decision import (
     WAITING_FOR_GANG,
     GangDecision,
@@ -23,14 +27,14 @@ from berth.engine.groups.holds import GangHolds
 from berth.engine.groups.planner import GangPlanner
 from berth.engine.groups.starvation import Starvation
 from berth.engine.groups.stranded import StrandedGangs
-from berth.engine.placements import Placements
+from berth.engine.placements import Placement, Placements
 from berth.engine.preemption import Preemptions
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.searches import Search, Searches
 from berth.engine.shortfall import Shortfall, Supplies
 from berth.engine.state import State
 from berth.framework.plugin import Plugin
-from berth.framework.verdicts import UNSCHEDULABLE, PluginError
+from berth.framework.verdicts import UNSCHEDULABLE
 from berth.model.pod import Pod, is_same_request
 from berth.preemption.backoff import doubled
 from berth.preemption.budgets import STATUS_LAG_SECONDS
@@ -49,6 +53,7 @@ class GangAttempts:
         searches: Searches,
         reservations: Reservations,
         supplies: Supplies,
+        pauses: Pauses,
         holds: GangHolds,
         stranded: StrandedGangs,
         gangs: Collection[Gang],
@@ -61,6 +66,8 @@ class GangAttempts:
         self._searches = searches
         self._reservations = reservations
         self._supplies = supplies
+        self._pauses = pauses
+        self._questions = GangQuestions(state, placements, pauses, self._turn_back)
         self._holds = holds
         self._starvation = Starvation(state, reservations, holds, review)
         self._stranded = stranded
@@ -120,27 +127,46 @@ class GangAttempts:
             self._plan(gang, search, plugin)
 
     def settle(self, gang: Gang) -> None:
-        """Bind the members once permit plugins have allowed them all, or none if one is undone."""
-        placements = gang.starting
-        assumed = [p for p in placements if self._placements.assumed.get(p.entry.pod.uid) is p]
-        if len(assumed) == len(placements) and any(len(each.waits) > 1 for each in placements):
+        """Bind the members once the plugins have allowed them all, or none if one is undone."""
+        placements, assumed = gang.starting, self._still_assumed(gang)
+        if len(assumed) < len(placements):
+            pause = self._back_off(gang, [each.entry for each in placements])
+            self._turn_back(gang, pause)
+            for each in assumed:
+                self._report(gang, each.entry, turned_back(gang.group), if_changed=False)
+        elif gang.asking or any(len(each.waits) > 1 for each in placements):
             return
-        gang.starting = []
-        del self.starting[gang]
-        if len(assumed) == len(placements):
+        else:
+            self.stop_starting(gang)
             for each in placements:
                 self._placements.allow(next(iter(each.waits)), each.entry.pod.uid)
-        else:
-            settings, failures = self._state.settings, max(p.entry.attempts for p in placements) - 1
-            pause = doubled(
-                settings.initial_backoff_seconds, failures, settings.max_backoff_seconds
-            )
-            gang.plan_after = self._state.clock() + pause
-            for each in assumed:
-                self._placements.undo(each)
-                self._report(gang, each.entry, turned_back(gang.group), if_changed=False)
-                self._park(gang, each.entry, (), pause)
         self._review(gang)
+
+    def stop_starting(self, gang: Gang) -> None:
+        gang.starting = []
+        self.starting.pop(gang, None)
+        self._questions.stop(gang)
+
+    def stop_asking(self) -> None:
+        for gang in [each for each in self.starting if each.asking]:
+            self._turn_back(gang)
+            self._review(gang)
+
+    def _still_assumed(self, gang: Gang) -> list[Placement]:
+        return [p for p in gang.starting if self._placements.assumed.get(p.entry.pod.uid) is p]
+
+    def _turn_back(self, gang: Gang, retry_after: float | None = None) -> None:
+        assumed = self._still_assumed(gang)
+        self.stop_starting(gang)
+        for each in assumed:
+            self._placements.undo(each)
+            self._park(gang, each.entry, (), retry_after)
+
+    def _back_off(self, gang: Gang, entries: list[QueuedPod]) -> float:
+        settings, failures = self._state.settings, max(each.attempts for each in entries) - 1
+        pause = doubled(settings.initial_backoff_seconds, failures, settings.max_backoff_seconds)
+        gang.plan_after = self._state.clock() + pause
+        return pause
 
     def _unready(self, gang: Gang, entries: list[QueuedPod]) -> GangDecision | None:
         group = gang.group
@@ -197,11 +223,13 @@ class GangAttempts:
             self._park(gang, entry, (), None)
             self._review(gang)
             return
+        if self._pauses_for(entry, entries, decision):
+            return
         for each in entries:
             each.attempts += each is not entry
             each.attempt_started = entry.attempt_started
         if decision.starts:
-            self._start(gang, entries, decision)
+            self._start(gang, entry, entries, decision)
             return
         now = clock()
         if not decision.nodes:
@@ -209,6 +237,8 @@ class GangAttempts:
             cost = entry.profile.slicer.seconds if search.has_paused else now - began
             self._paid_off_at = max(self._paid_off_at, now - cost) + cost / _SHARE_FOR_FAILURES
             gang.plan_after = self._paid_off_at - _BURST_SECONDS
+            if any(each.pod.uid in entry.profile.answers for each in entries):
+                self._back_off(gang, entries)  # Its placements, once undone, wake others like it.
         times = [gang.eviction_backoff.until]
         if not self._reservations.get(gang.group.name):  # Or else it is woken in its turn.
             times.append(since + gang.spec.starvation_wait_seconds)
@@ -226,6 +256,15 @@ class GangAttempts:
         for other in self._gangs if newly_blocked and gang.group.stranded else ():
             if other.rank < gang.rank and other.blocked_since is not None and other.group.stranded:
                 self._review(other)  # This gang may now have to give way to it.
+
+    def _pauses_for(
+        self, entry: QueuedPod, entries: list[QueuedPod], decision: GangDecision
+    ) -> bool:
+        if decision.starts:
+            starting = [each for each in entries if each.pod.uid in decision.nodes]
+            return self._questions.waits_for_turn(entry, starting)
+        plans = [(each, decision.preemptions.get(each.pod.uid)) for each in entries]
+        return self._pauses.for_review(entry, plans)
 
     def _decide(
         self, gang: Gang, search: Search, entries: list[QueuedPod], rivals: list[Gang]
@@ -330,7 +369,9 @@ class GangAttempts:
             for entry in entries:
                 entry.room_taken = False
 
-    def _start(self, gang: Gang, entries: list[QueuedPod], decision: GangDecision) -> None:
+    def _start(
+        self, gang: Gang, tried: QueuedPod, entries: list[QueuedPod], decision: GangDecision
+    ) -> None:
         spec = gang.spec
         deadline = self._state.clock() + spec.timeout_seconds
         if spec.min_resources:
@@ -342,7 +383,7 @@ class GangAttempts:
         for uid, node_name in decision.nodes.items():
             gang.parked.pop(uid, None)
             if uid in decision.stateful:
-                self._renew_state(by_uid[uid], node_name)
+                renew_state(by_uid[uid].profile, by_uid[uid].pod, node_name)
             placement = self._placements.assume(by_uid[uid], node_name)
             gang.starting.append(placement)
             if plugin := gang.group.plugin_in(placement.entry.profile):
@@ -350,10 +391,7 @@ class GangAttempts:
             if not self._placements.reserve(placement):
                 break
         else:
-            for placement in gang.starting:
-                # A permit plugin may have rejected a sibling.
-                if placement.entry.pod.uid in self._placements.assumed:
-                    self._placements.permit(placement)
+            self._questions.begin(gang, tried, partial(self._permit, gang, spec.timeout_seconds))
         self.settle(gang)
         for entry in entries:
             # A member that was left out, or not reached, is woken by the gang's next review.
@@ -365,15 +403,13 @@ class GangAttempts:
                 )
                 self._report(gang, entry, waiting, if_changed=True)
 
-    def _renew_state(self, entry: QueuedPod, node_name: str) -> None:
-        """The plan's trial took back the state that the member's hooks left for reserve."""
-        nodes, profile = self._state.cluster.nodes, entry.profile
-        if (position := nodes.position(node_name)) is not None:
-            with suppress(PluginError):  # They have just passed, and reserve has the last word.
-                profile.filter(
-                    entry.pod, profile.pre_filter(entry.pod, node := nodes.only(position))
-                )
-                profile.rank(entry.pod, node)
+    def _permit(self, gang: Gang, timeout: float) -> None:
+        deadline = self._state.clock() + timeout
+        for placement in gang.starting:
+            placement.waits = dict.fromkeys(placement.waits, deadline)
+            # A permit plugin may have rejected a sibling.
+            if placement.entry.pod.uid in self._placements.assumed:
+                self._placements.permit(placement)
 
     def _reject(
         self,

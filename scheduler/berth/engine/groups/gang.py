@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+from berth.engine.asking.calls import PausedAttempt
 from berth.engine.groups.departures import Departures
 from berth.engine.groups.priority import GangPriority
 from berth.engine.placements import Placement
@@ -37,7 +38,8 @@ class Gang:
     plan_after: float = 0.0
     eviction_backoff: EvictionBackoff = field(default_factory=EvictionBackoff)
     starting: list[Placement] = field(default_factory=list)
-    """Its placements, while a permit plugin delays any of them."""
+    """Its placements, while an async or a permit plugin delays any of them."""
+    asking: PausedAttempt | None = None
 
     placed: set[str] = field(default_factory=set)
     """The UIDs of the members on nodes, terminating ones included. Trials do not change it."""

@@ -9,6 +9,7 @@ from typing import cast
 from msgspec.structs import replace
 
 from berth.cache.holds import NO_NODE
+from berth.engine.asking.pauses import Pauses
 from berth.engine.backfill.reservations import Reservations, is_holder_uid
 from berth.engine.evictions import Evictions
 from berth.engine.groups.attempts import GangAttempts, keep_place
@@ -52,6 +53,7 @@ class Gangs:
         searches: Searches,
         reservations: Reservations,
         supplies: Supplies,
+        pauses: Pauses,
     ) -> None:
         self.set_pod: Callable[[Pod], object] = self.observe
         """Has the whole engine learn of a member anew. The event handlers set it."""
@@ -70,6 +72,7 @@ class Gangs:
             searches,
             reservations,
             supplies,
+            pauses,
             self._holds,
             self._stranded,
             self._by_key.values(),
@@ -169,6 +172,10 @@ class Gangs:
         gang = self._deciding_for(pod)
         return self._attempts.forecast(gang) if gang and self._is_ours(gang, pod) else None
 
+    def stop_asking(self) -> None:
+        """Undo the gangs that wait for an async plugin."""
+        self._attempts.stop_asking()
+
     def take_over(self) -> None:
         """Report on every member again, since earlier reports may not have been written."""
         for gang in self._by_key.values():
@@ -254,7 +261,7 @@ class Gangs:
         gang.wanted, gang.lost = [], {}
         self._update_holds(gang)
         self._holds.promises.pop(gang, None)
-        self._attempts.starting.pop(gang, None)
+        self._attempts.stop_starting(gang)
         self._marked.pop(gang)
         self._alarms.discard(gang)
 

@@ -50,7 +50,9 @@ class QueuedPod:
     errors: int = 0
     """In a row."""
     times_turned_back: int = 0
-    """By reserve and permit plugins."""
+    """By reserve, permit and async plugins."""
+    turned_down: bool = False
+    """Whether an async plugin objected in the last attempt that asked one."""
     backoff_until: float = 0.0
     rejectors: tuple[Plugin, ...] = ()
     """The plugins that may wake it."""

@@ -25,8 +25,8 @@ class SchedulingQueue:
                       |       --error-----------------------------> backoff
                   searching
 
-    A pod is searching between the slices of a long attempt. Waking it then only leaves a mark, so
-    that it is tried again if the attempt fails.
+    A pod is searching between the slices of a long attempt, and while an async plugin is asked.
+    Waking it then only leaves a mark, so that it is tried again if the attempt fails.
     """
 
     def __init__(

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from berth.model.load import MeasuredLoad
+
 State = Literal["pending", "bound", "finished", "unapplied", "gone"]
 
 
@@ -27,6 +29,8 @@ class NodeVerdict(Part):
     scores: dict[str, int]
     """By plugin, before weighting."""
     details: list[NodeDetail]
+    load: MeasuredLoad | msgspec.UnsetType = msgspec.UNSET
+    """Only where the profile measures load."""
 
 
 class Cause(Part):

@@ -5,11 +5,25 @@ from typing import Any
 
 from berth.config.registry import BATCH
 from berth.framework.checking import is_built_in
-from berth.framework.plugin import Plugin
+from berth.framework.plugin import PAUSING_POINTS, Plugin
 from berth.framework.profile import Profile
+from berth.framework.settings import Settings
 from berth.model.meta import Kind
 from berth.model.pod import Pod
 from berth.planning.explain.answer import Skipped
+
+_NOT_ASKED = "only `berth run` asks it, since a call can book a device"
+
+
+def unasked_notes(settings: Settings, *, polled: bool = False) -> list[str]:
+    """For a command that looks at many pods. `polled` says whether it has had plugins poll."""
+    whys: dict[str, str] = {}
+    for plugins in (profile.plugins for profile in settings.profiles):
+        whys |= {k.name: "its readings are not taken here" for k in plugins["poll"] if not polled}
+        whys |= {
+            k.name: _NOT_ASKED for at in PAUSING_POINTS for k in plugins[at] if k.pauses_at(at)
+        }
+    return [f"Left out {name}: {why}." for name, why in whys.items()]
 
 
 def leave_out_foreign(profile: Profile, pod: Pod, own_names: Collection[str]) -> Iterator[Skipped]:
@@ -37,8 +51,10 @@ def leave_out_blind(
             yield Skipped(name=str(stands or plugin.name), why="for want of those kinds")
 
 
-def unrun_parts(profile: Profile) -> Iterator[Skipped]:
-    """The parts of users' plugins that may change the live scheduler's answer."""
+def unrun_parts(profile: Profile, pod: Pod) -> Iterator[Skipped]:
+    """The parts of extenders and users' plugins that may change the live scheduler's answer."""
+    for plugin in dict.fromkeys(p for point in PAUSING_POINTS for p in profile.to_ask(point, pod)):
+        yield Skipped(name=plugin.name, why=_NOT_ASKED)
     for plugin in profile.plugins.values():
         kind = type(plugin)
         if kind.register_handlers is not Plugin.register_handlers:

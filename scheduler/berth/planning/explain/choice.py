@@ -39,6 +39,8 @@ class Choice:
     preset: str
     description: str
     skipped: list[Skipped] = field(default_factory=list)
+    is_from_cluster: bool = False
+    """Whether the file was read from the cluster, so that the paths in it are not the user's."""
 
     def lines(self) -> list[str]:
         """What a command says of its configuration."""
@@ -107,6 +109,7 @@ def _with_install(flags: Flags, install: Install, scheduler_name: str) -> Choice
         source, document = str(flags.config), read_config(flags.config)
     settings = settings_from(document, preset, flags.scheduler_name, flags.plugins, source)
     choice = _choice(settings, source, preset, selector, scheduler_name)
+    choice.is_from_cluster = flags.config is None
     if flags.config is not None:
         choice.description += f"; other settings from {install.source}"
     choice.skipped += _absent_plugins(flags, install, unknown)

@@ -45,7 +45,7 @@ def explain(
         skipped = [
             *leave_out_foreign(profile, pod, engine.own_names),
             *leave_out_blind(profile, pod, unreadable),
-            *unrun_parts(profile),
+            *unrun_parts(profile, pod),
         ]
         engine.restore_holds()
         with engine.cluster.trial():

@@ -23,15 +23,15 @@ _PLANS_PER_NODE = 16
 _REPAIR_ROUNDS = 3
 
 
-class Candidate(NamedTuple):
+class PossibleFix(NamedTuple):
     plan: Plan
     node: str
 
 
-def candidates(verdict: Verdict, found: NodeObstacles) -> list[Candidate]:
+def candidates(verdict: Verdict, found: NodeObstacles) -> list[PossibleFix]:
     """Plans that should work, each with the node that it aims at. The cheapest come first."""
     always: Plan = tuple(fix for refusal in verdict.refusals.values() for fix in refusal.fixes)
-    plans = [Candidate(always, "")] if always else []
+    plans = [PossibleFix(always, "")] if always else []
     nearest = (
         group.positions[rank]
         for rank in range(_NODES_PER_GROUP)
@@ -40,17 +40,17 @@ def candidates(verdict: Verdict, found: NodeObstacles) -> list[Candidate]:
     )
     for at in islice(nearest, _NODES_CONSIDERED):
         plans += [
-            Candidate(always + plan, found.nodes[at].name)
+            PossibleFix(always + plan, found.nodes[at].name)
             for plan in islice(found.plans(at), _PLANS_PER_NODE)
         ]
     distinct = {_texts(each.plan): each for each in reversed(plans)}
     return sorted(distinct.values(), key=lambda each: (_cost(each.plan), each.node))
 
 
-def suggest(unit: SinglePod, subject: Subject, ideas: list[Candidate]) -> list[Suggestion]:
+def suggest(unit: SinglePod, subject: Subject, ideas: list[PossibleFix]) -> list[Suggestion]:
     """The cheapest first. No part of a suggestion can be left out, and none contains another."""
     search = _FixSearch(unit, subject)
-    found: dict[frozenset[tuple[str, str]], Candidate] = {}
+    found: dict[frozenset[tuple[str, str]], PossibleFix] = {}
     novel = (each for each in ideas if not any(topics <= _topics(each.plan) for topics in found))
     for plan, node_name in islice(novel, min(_MOST_TRIED, _PODS_PLACED // unit.size + 2)):
         if (working := search.repaired(plan, node_name)) and (least := search.trimmed(working)):
@@ -86,7 +86,7 @@ class _FixSearch:
             plan = (*(each for each in plan if not _topics([each]) & _amended(more)), *more)
         return None
 
-    def trimmed(self, plan: Plan) -> Candidate | None:
+    def trimmed(self, plan: Plan) -> PossibleFix | None:
         """The plan without the changes that it can do without, and where the pod then goes."""
         for change in sorted(plan, key=lambda each: -each.cost):
             rest = tuple(each for each in plan if each is not change)
@@ -95,7 +95,7 @@ class _FixSearch:
         for at in range(len(plan)) if self._unit.size > 1 else ():
             plan = self._gentlest(plan, at)
         node_name = self._node_for(plan)
-        return Candidate(plan, node_name) if node_name else None
+        return PossibleFix(plan, node_name) if node_name else None
 
     def _gentlest(self, plan: Plan, at: int) -> Plan:
         """Members that all shrink make room for one another, so each may keep more."""
@@ -142,7 +142,7 @@ def _amended(plan: Plan) -> frozenset[tuple[str, str]]:
     return _topics([change for change in plan if change.edit])
 
 
-def _describe(unit: SinglePod, subject: Subject, candidate: Candidate) -> Suggestion:
+def _describe(unit: SinglePod, subject: Subject, candidate: PossibleFix) -> Suggestion:
     plan, node_name = candidate
     return Suggestion(
         text=_sentence(plan),

@@ -8,6 +8,7 @@ from functools import reduce
 from operator import or_
 
 from berth.engine.instructions import Bind, Report
+from berth.model.outlook import split_outlook
 from berth.model.quantity import Amounts
 from berth.model.wording import counted
 from berth.planning.forecast.positions import PendingJob, pending_jobs
@@ -80,7 +81,7 @@ def _try_all(engine: OfflineScheduler) -> dict[str, str]:
         busy = engine.step()
         for order in engine.drain():
             if isinstance(order, Bind):
-                messages[order.pod.uid] = _FITS
+                messages[order.pod.uid] = _why_not_bound(order)
             elif isinstance(order, Report):
                 node = order.nominated_node
                 nomination = f" Room is being made for it on {node}." if node else ""
@@ -90,6 +91,13 @@ def _try_all(engine: OfflineScheduler) -> dict[str, str]:
         if not busy:
             break
     return messages
+
+
+def _why_not_bound(order: Bind) -> str:
+    """Only the live scheduler knows what async filters and readings have said."""
+    pod, profile = order.pod, order.profile
+    is_blind = profile.at["poll"] or "filter" in profile.pausing
+    return split_outlook(pod.unscheduled.message)[0] if is_blind and pod.unscheduled else _FITS
 
 
 def _message(job: PendingJob, messages: dict[str, str]) -> str:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from berth.engine.backfill.terms import latest_end
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.scheduler import Scheduler
+from berth.framework.verdicts import PluginError
 from berth.planning.forecast.backlog import WaitingLines
 from berth.planning.forecast.copy import MOST_PODS, EngineCopy, Moment, Pause, is_too_large
 from berth.planning.forecast.future import Future, waits_for_room
@@ -18,6 +20,8 @@ MOST_STARTS = 1_000
 NO_HISTORY = "no job like those in its way has finished"
 NO_LIMIT = "no time limit frees enough room for it"
 NOT_FOR_ROOM = "it is not waiting for room"
+NOT_ASKED = "it waits on an extender or async filter, which a forecast cannot ask"
+NOT_MEASURED = "it waits on measured load, which a forecast cannot foresee"
 TOO_FAR = "too many jobs are ahead of it"
 TOO_LARGE = f"the cluster has more than {MOST_PODS:,} pods"
 
@@ -61,7 +65,7 @@ def forecast(
     for uid in uids:
         if pause:
             pause()
-        why = hopeless.get(uid)
+        why = hopeless.get(uid) or _unforeseen(engine, uid, futures[0])
         forecasts[uid] = Forecast.none(why) if why else _read(futures[-1], futures[0], uid)
     return forecasts
 
@@ -97,6 +101,20 @@ def _with_gangs(
     groups = moment.engine.groups.by_member
     asked = {groups.get(uid) or uid for uid in uids}
     return [each for each in entries if (groups.get(each.pod.uid) or each.pod.uid) in asked]
+
+
+def _unforeseen(engine: Scheduler, uid: str, future: Future) -> str:
+    """Why the copy's start means nothing, if the pod waits on something that it cannot ask."""
+    if (entry := engine.queue.entries.get(uid)) is None:
+        return ""
+    pod, profile = entry.pod, entry.profile
+    is_unexplained = pod.unscheduled is not None and future.starts.get(uid) == future.began
+    with suppress(PluginError):
+        if profile.to_ask("filter", pod):
+            is_uncounted = not pod.metered_demand.keys() <= profile.needs(pod).keys()
+            return NOT_ASKED if is_unexplained or is_uncounted else ""
+    polls = any(plugin in profile.at["filter"] for plugin in profile.at["poll"])
+    return NOT_MEASURED if is_unexplained and polls else ""
 
 
 def _read(likely: Future, latest: Future, uid: str) -> Forecast:

@@ -10,7 +10,7 @@ from berth.engine.scheduler import Scheduler
 from berth.framework.profile import Profile
 from berth.model.pod import Pod, WorkloadKey
 from berth.planning.rebalance.costs import ask
-from berth.planning.rebalance.load import overloaded_by, overloaded_rows
+from berth.planning.rebalance.fullness import overloaded_by, overloaded_rows
 from berth.planning.rebalance.policy import Policy, Reason, reason_of
 from berth.planning.rebalance.workloads import Workloads
 

@@ -19,7 +19,7 @@ from berth.framework.explaining import Violation
 from berth.framework.plugin import Plugin
 from berth.framework.profile import Profile
 from berth.model.pod import Pod, workload_key
-from berth.planning.rebalance.load import Direction, fullness_with, overloaded_by
+from berth.planning.rebalance.fullness import Direction, fullness_with, overloaded_by
 from berth.planning.rebalance.policy import Reason, reason_of
 from berth.planning.rebalance.workloads import Workloads
 
@@ -28,7 +28,7 @@ class Severity(IntEnum):
     REQUIRED = 0
     PREFERRED = 1
     BUNCHING = 2
-    LOAD = 3
+    UTILISATION = 3
 
 
 class Cost(NamedTuple):
@@ -72,15 +72,15 @@ def bunching_cost(cluster: ClusterCache, pod: Pod) -> Cost:
     return Cost(Severity.BUNCHING, Reason.BUNCHED, replicas.column(cluster.table.length))
 
 
-def load_costs(
+def utilisation_costs(
     cluster: ClusterCache, pod: Pod, direction: Direction, threshold: int
 ) -> Iterator[Cost]:
     table = cluster.table
     if direction is Direction.SPREAD:
-        yield Cost(Severity.LOAD, Reason.UTILISATION, overloaded_by(table, pod, threshold))
+        yield Cost(Severity.UTILISATION, Reason.UTILISATION, overloaded_by(table, pod, threshold))
         return
     # A pod goes only to a node that is in use, and ends up fuller than its own was.
     unused = Workloads(cluster).tenants.column(table.length) == 0
     unused[table.row_of[pod.node_name]] = False
-    yield Cost(Severity.LOAD, None, unused)
-    yield Cost(Severity.LOAD, Reason.UTILISATION, -fullness_with(table, pod))
+    yield Cost(Severity.UTILISATION, None, unused)
+    yield Cost(Severity.UTILISATION, Reason.UTILISATION, -fullness_with(table, pod))

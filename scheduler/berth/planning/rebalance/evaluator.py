@@ -13,8 +13,8 @@ from berth.engine.cycle import Decision, decide
 from berth.engine.scheduler import Scheduler
 from berth.framework.verdicts import PluginError
 from berth.model.pod import Pod
-from berth.planning.rebalance.costs import better_rows, bunching_cost, load_costs, rule_costs
-from berth.planning.rebalance.load import Direction, direction_of
+from berth.planning.rebalance.costs import better_rows, bunching_cost, rule_costs, utilisation_costs
+from berth.planning.rebalance.fullness import Direction, direction_of
 from berth.planning.rebalance.policy import Policy, Reason, reasons_of
 from berth.planning.rebalance.protections import Protections
 from berth.planning.rebalance.workloads import Workloads
@@ -95,6 +95,8 @@ class Evaluator:
                     return Stay(_NO_GAIN)
                 if objection:
                     return Stay(objection)
+                if unasked := self.engine.profiles[pod.scheduler_name].to_ask("filter", pod):
+                    return Stay(f"{unasked[0].name} cannot be asked where its replacement may go")
                 found = self._destination(pod, better, planned)
             except PluginError as error:
                 return Stay(str(error))
@@ -106,7 +108,7 @@ class Evaluator:
         if self._directions[pod.scheduler_name] is not Direction.PACK:
             costs.append(bunching_cost(cluster, pod))
         if reason == Reason.UTILISATION and self.direction is not None:
-            costs += load_costs(cluster, pod, self.direction, self.policy.high_threshold)
+            costs += utilisation_costs(cluster, pod, self.direction, self.policy.high_threshold)
         return better_rows(costs, cluster.table.row_of[pod.node_name], reason, cluster.table.length)
 
     def _destination(self, pod: Pod, better: Mask, planned: str) -> str | Stay:

@@ -12,7 +12,7 @@ from berth.framework.verdicts import PluginError
 from berth.model.pod import Pod, WorkloadKey, workload_key
 from berth.planning.rebalance.candidates import candidates
 from berth.planning.rebalance.evaluator import Evaluator, Move, Stay
-from berth.planning.rebalance.load import Direction, utilisation
+from berth.planning.rebalance.fullness import Direction, utilisation
 from berth.planning.rebalance.policy import Reason
 from berth.planning.rebalance.protections import Protections
 from berth.planning.rebalance.workloads import Workloads
@@ -92,7 +92,7 @@ class MovePlanner:
                 yield
                 if isinstance(verdict, Move):
                     break
-                if not verdict.is_notable:
+                if not verdict.is_notable and reason != Reason.LOAD:  # Replicas differ in use.
                     settled.add(pod.node_name)
             yield
 

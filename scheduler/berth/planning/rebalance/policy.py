@@ -20,6 +20,7 @@ class Reason(StrEnum):
     TAINT = "taint"
     ANTI_AFFINITY = "anti-affinity"
     TOPOLOGY_SPREAD = "topology-spread"
+    LOAD = "load"
     BUNCHED = "bunched"
     UTILISATION = "utilisation"
 

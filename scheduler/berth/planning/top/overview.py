@@ -15,6 +15,7 @@ from berth.framework.settings import Settings
 from berth.framework.verdicts import PluginError
 from berth.model.gpus import models_of
 from berth.model.kinds import PODS
+from berth.model.load import MeasuredLoad
 from berth.model.meta import InputError
 from berth.model.pod_object import PodObject
 from berth.model.quantity import Amounts
@@ -74,6 +75,8 @@ class NodeOverview(msgspec.Struct, rename="camel"):
     held_for: list[str]
     cordoned: bool
     gpus: list[NodeGpus]
+    load: MeasuredLoad | msgspec.UnsetType = msgspec.UNSET
+    """Only where a profile measures load."""
 
 
 class Overview(msgspec.Struct):

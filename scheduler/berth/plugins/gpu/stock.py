@@ -12,17 +12,17 @@ from berth.plugins.devices.inventory import Inventory
 WHOLE = 1000
 
 
-class Ask(NamedTuple):
+class GpuRequest(NamedTuple):
     gpus: int
     share: int
     """Of each, in thousandths."""
 
     @staticmethod
-    def of(resource: str, amount: int) -> "Ask":
+    def of(resource: str, amount: int) -> "GpuRequest":
         """A class's amount is a sum, so it is read as one share or as whole devices."""
         if not resource.endswith(DEVICES_SUFFIX):
-            return Ask(amount, WHOLE)
-        return Ask(-(-amount // WHOLE), min(amount, WHOLE))
+            return GpuRequest(amount, WHOLE)
+        return GpuRequest(-(-amount // WHOLE), min(amount, WHOLE))
 
 
 class Vacancy(NamedTuple):
@@ -97,7 +97,7 @@ class Stock:
         # Taken by slot, since a device can be in several classes.
         for name, slots in tables.items():
             if amount := requests.get(name):
-                _take(free, slots, Ask.of(name, amount))
+                _take(free, slots, GpuRequest.of(name, amount))
         return {name: Vacancy.of(free[slots]) for name, slots in tables.items()}
 
 
@@ -107,7 +107,7 @@ def _are_gpus(inventory: Inventory, slots: Ints) -> bool:
     return device is not None and "gpu" in device.id[0]
 
 
-def _take(free: Ints, slots: Ints, ask: Ask) -> None:
+def _take(free: Ints, slots: Ints, ask: GpuRequest) -> None:
     """On each node, take from the fullest devices that have room."""
     shares = free[slots]
     if ask.share == WHOLE:

@@ -9,7 +9,7 @@ from berth import Mask, Nodes
 from berth.model.devices import IMPLICIT_RESOURCE_PREFIX
 from berth.model.quantity import DEVICES_SUFFIX
 from berth.plugins.gpu.shapes import Constraints, Shape
-from berth.plugins.gpu.stock import Ask, Stock
+from berth.plugins.gpu.stock import GpuRequest, Stock
 
 MAX_SCORED = 64
 """For an extended resource. A class gets twice as many, since shares multiply the shapes."""
@@ -17,7 +17,7 @@ _MAX_KEPT = 1024
 
 
 class Reach(NamedTuple):
-    ask: Ask
+    ask: GpuRequest
     needs: dict[str, int]
     """Its requests for all but GPUs."""
     allowed: Mask
@@ -61,7 +61,7 @@ class Supply:
         nodes, gpus = self._nodes, self._gpus
         if (allowed := self._allowed.get(shape.constraints)) is None:
             allowed = self._allowed[shape.constraints] = shape.constraints.allowed(nodes)
-        ask = Ask.of(self._resource, dict(shape.requests)[self._resource])
+        ask = GpuRequest.of(self._resource, dict(shape.requests)[self._resource])
         needs = {name: amount for name, amount in shape.requests if self._is_need(name)}
         fits = allowed & (gpus >= ask.gpus)
         for resource, amount in needs.items():

@@ -31,6 +31,7 @@ from berth.planning.rebalance.policy import Reason
 from berth.runtime.controllers.kubelet_rejections import KubeletRejection
 from berth.runtime.metrics.cluster import ClusterCollector
 from berth.runtime.metrics.extension_points import ExtensionPoints
+from berth.runtime.metrics.load import LoadCollector
 from berth.runtime.metrics.queue import QueueCollector
 from berth.runtime.metrics.replica import ReplicaCollector
 from berth.runtime.metrics.series import LabelLimit, RecentMaximum, doubling
@@ -60,6 +61,7 @@ class Metrics:
         self._teams: TeamCollector | None = None
         self._define_scheduling()
         self._define_disruptions()
+        self._define_outside_calls()
         self._requests = self._counter(
             "berth_api_requests",
             "Requests to the API server. The code is 0 when no reply came.",
@@ -79,23 +81,33 @@ class Metrics:
         self.registry.register(ReplicaCollector(scheduler, informers, term))
         self.registry.register(QueueCollector(scheduler, term))
         self.registry.register(ClusterCollector(scheduler, term))
+        self.registry.register(LoadCollector(scheduler, term))
         self._teams = TeamCollector(scheduler, term)
         self.registry.register(self._teams)
         # Start each series at 0, or Prometheus's increase() would miss its first event.
         for profile in scheduler.profiles.values():
             self.extension_points.declare(profile)
             self._creation_to_binding(profile.name)
+            for plugin, result in product(profile.at["poll"], ("success", "error")):
+                self._polls(profile.name, plugin.name, result)
             for result in _ATTEMPT_RESULTS:
                 self._attempts(profile.name, result)
                 self._attempt_seconds(profile.name, result)
         self._arrival_to_binding(1)
-        for reason, result in product(Reason, Result):
-            self._moves(reason, result)
+        for reason, outcome in product(Reason, Result):
+            self._moves(reason, outcome)
 
     def api_request(self, call: Call, status: int, seconds: float) -> None:
         """Also called from the Lease's thread."""
         self._requests(call.verb, call.resource, status).inc()
         self._request_seconds(call.verb, call.resource).observe(seconds)
+
+    def endpoint_request(self, url: str, status: int, seconds: float) -> None:
+        self._endpoint_requests(url := self._urls.admit(url), status).inc()
+        self._endpoint_seconds(url).observe(seconds)
+
+    def polled(self, profile: str, plugin: str, succeeded: bool) -> None:
+        self._polls(profile, plugin, "success" if succeeded else "error").inc()
 
     def bound(self, bind: Bind, now: float) -> None:
         profile, attempts = bind.profile.name, bind.attempts
@@ -174,6 +186,23 @@ class Metrics:
         )
         self._moves = self._counter(
             "berth_rebalance_moves", "Moves that the rebalancer tried.", ["reason", "result"]
+        )
+
+    def _define_outside_calls(self) -> None:
+        self._urls = LabelLimit(50)
+        self._endpoint_requests = self._counter(
+            "berth_endpoint_requests",
+            "Requests to extenders and other endpoints. The code is 0 when no whole reply came.",
+            ["url", "code"],
+        )
+        self._endpoint_seconds = self._histogram(
+            "berth_endpoint_request_duration_seconds",
+            "Time until an endpoint's reply had ended.",
+            ["url"],
+            doubling(0.004, 14),
+        )
+        self._polls = self._counter(
+            "berth_plugin_polls", "Readings of a plugin's source.", ["profile", "plugin", "result"]
         )
 
     def _counter(self, name: str, text: str, labels: list[str]) -> Callable[..., Counter]:

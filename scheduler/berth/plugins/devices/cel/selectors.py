@@ -68,7 +68,7 @@ class CelSelector:
         reads = Reads(tree)
         self._tree = tree
         self._run = library.program(reads.tree)
-        self._attributes, self._capacity = (_Reader.of(reads, table) for table in TABLES)
+        self._attributes, self._capacity = (_SelectorReader.of(reads, table) for table in TABLES)
 
     def _evaluate(self, traits: Traits) -> bool | str:
         attributes = traits.attributes if self._attributes else ()
@@ -106,7 +106,7 @@ def selector(expression: str) -> CelSelector:
     return CelSelector(expression)
 
 
-class _Reader:
+class _SelectorReader:
     """Picks from a device's attributes, or its capacity, what an expression can read."""
 
     def __init__(self, paths: set[tuple[str, ...]], tested: set[tuple[str, ...]]) -> None:
@@ -117,7 +117,7 @@ class _Reader:
         self._domains = [path[0] for path in tested if len(path) == 1]
 
     @classmethod
-    def of(cls, reads: Reads, table: str) -> "_Reader | None":
+    def of(cls, reads: Reads, table: str) -> "_SelectorReader | None":
         paths, tested = (
             {path[1:] for path in each if path[:1] in ((), (table,))}
             for each in (reads.paths, reads.tested)

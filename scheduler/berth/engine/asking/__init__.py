@@ -1,0 +1,1 @@
+"""Attempts that pause while an async plugin, such as an extender, is asked."""

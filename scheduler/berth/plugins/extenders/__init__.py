@@ -1,0 +1,1 @@
+"""kube-scheduler's HTTP extenders, each as a plugin."""

@@ -1,0 +1,1 @@
+"""Placement by what nodes are measured to use."""
