@@ -132,7 +132,7 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
-  # Check a binding whose reply was lost; preempt.
+  # Check a binding whose reply was lost, or send a pod to an extender; preempt.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, delete]

@@ -48,6 +48,9 @@ logLevel: info
 logFormat: text
 # Further flags for `berth run`.
 extraArgs: []
+# For files that `config` names, such as an extender's certificates. As in a pod's spec.
+extraVolumes: []
+extraVolumeMounts: []
 
 # One replica schedules, and the others stand by.
 replicas: 2

@@ -31,6 +31,11 @@
 {{- if include "berth.schedulerNames" . | splitList "," | has "volcano" }}true{{ end }}
 {{- end }}
 
+{{/* Not empty if the configuration names LoadAwareScheduling. */}}
+{{- define "berth.measuresLoad" -}}
+{{- if include "berth.profiles" . | contains "\"LoadAwareScheduling\"" }}true{{ end }}
+{{- end }}
+
 {{- define "berth.schedulerName" -}}
 {{ .Values.schedulerName | default (include "berth.schedulerNames" . | splitList "," | first) }}
 {{- end }}

@@ -90,6 +90,9 @@ spec:
             {{- if $existingPlugins }}
             - {name: existing-plugins, mountPath: /etc/berth/existing-plugins, readOnly: true}
             {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         - name: config
           configMap:
@@ -103,4 +106,7 @@ spec:
         - name: existing-plugins
           configMap:
             name: {{ quote . }}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}

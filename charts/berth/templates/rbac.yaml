@@ -69,7 +69,7 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
-  # Check a binding whose reply was lost; preempt.
+  # Check a binding whose reply was lost, or send a pod to an extender; preempt.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, delete]
@@ -101,6 +101,12 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups, queues/status]
     verbs: [patch]
+  {{- end }}
+  {{- if include "berth.measuresLoad" . }}
+  # Read the load of nodes and pods.
+  - apiGroups: [metrics.k8s.io]
+    resources: [nodes, pods]
+    verbs: [list]
   {{- end }}
   {{- if (.Values.rebalance).enabled }}
   # Move a pod, within its disruption budget.

@@ -47,6 +47,12 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [elasticquotas]
     verbs: [list]
+  {{- if include "berth.measuresLoad" . }}
+  # Read the load of nodes and pods.
+  - apiGroups: [metrics.k8s.io]
+    resources: [nodes, pods]
+    verbs: [list]
+  {{- end }}
   # What can be explained by name.
   - apiGroups: [""]
     resources: [pods]
