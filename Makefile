@@ -9,7 +9,7 @@ test unit histories: export PYTHONHASHSEED := 1
 .PHONY: help install demo test lint unit format pins deploy parity chaos histories \
 	bench bench-latency bench-preemption bench-memory bench-devices \
 	bench-engine bench-gang bench-stalls bench-takeover bench-simulate bench-gpu \
-	bench-queue-decisions bench-queues
+	bench-queue-decisions bench-queues bench-extenders bench-load
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*##' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 20
@@ -73,6 +73,12 @@ bench-memory: $(INSTALLED) ## Measure peak memory with 150,000 pods
 
 bench-devices: $(INSTALLED) ## Race kube-scheduler on pods with claims, and measure memory with 40,000 GPUs
 	$(BIN)/python -m benchmarks.devices $(ARGS)
+
+bench-extenders: $(INSTALLED) ## Time ordinary pods beside an extender that takes 3 seconds
+	$(BIN)/python -m benchmarks.extenders $(ARGS)
+
+bench-load: $(INSTALLED) ## Find the hottest node and count the moves, with and without measured load
+	$(BIN)/python -m benchmarks.load $(ARGS)
 
 bench-engine: $(INSTALLED) ## Measure the CPU for a decision as the cluster grows
 	$(BIN)/python -m benchmarks.decisions $(ARGS)

@@ -70,16 +70,16 @@ def wait_until_quiet(pid):
         time.sleep(3)
 
 
-def time_pods(api, samples):
+def time_pods(api, samples, warm_up=_WARM_UP_PODS):
     """Milliseconds from sending each pod to seeing it bound."""
     with api.watch("Pod", "default", fieldSelector="spec.nodeName!=") as watch:
         bound = (each["metadata"]["name"] for _, each in watch)
-        for index in range(_WARM_UP_PODS + samples):
+        for index in range(warm_up + samples):
             time.sleep(_SECONDS_BETWEEN_PODS)
             started = time.perf_counter()
             name = api.create(plain(index))["metadata"]["name"]
             assert name in bound
-            if index >= _WARM_UP_PODS:
+            if index >= warm_up:
                 yield 1000 * (time.perf_counter() - started)
 
 
