@@ -1,6 +1,6 @@
 apiVersion: v2
 name: berth
-description: A second Kubernetes scheduler. A pod opts in with its schedulerName.
+description: A Kubernetes scheduler for shared GPU clusters that tells each job when it will start.
 type: application
 version: 0.1.0
 appVersion: "0.1.0"
