@@ -103,7 +103,7 @@ async def _answer(client: ApiClient, question: Question, flags: Flags) -> Explan
     if plugin := engine.profile_for(subject.pod).guard.context.plugin(LoadAwareScheduling):
         loads = loads_by_node(plugin)
         for node in explanation.nodes:
-            node.load = loads[node.name]
+            node.load = loads.get(node.name, msgspec.UNSET)
     explanation.configuration = choice.description
     explanation.notes += [*disruption_notes(subject.wire), *notes, *snapshot.notes]
     explanation.not_evaluated += [*unread, *choice.skipped]

@@ -52,7 +52,7 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
     ] = False,
 ) -> None:
-    """Berth, a Kubernetes scheduler. A pod opts in with `schedulerName: berth`."""
+    """Berth, a scheduler for shared GPU clusters. A pod opts in with `schedulerName: berth`."""
 
 
 def main() -> None:

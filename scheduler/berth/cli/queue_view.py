@@ -20,6 +20,7 @@ from berth.model.pod_parsing import parse_pod
 from berth.model.selectors import Selector
 from berth.model.volcano import DEFAULT_QUEUE, ROOT_QUEUE
 from berth.model.wording import counted, some
+from berth.planning.explain.blind_spots import unasked_notes
 from berth.planning.explain.choice import Flags
 from berth.planning.forecast.overview import JobOverview, waiting_jobs
 from berth.planning.forecast.run_times import RunTimes, ended_since
@@ -70,7 +71,7 @@ def read_view(flags: Flags, kubeconfig: Path | None, context: str | None) -> Que
     view = queue_view(installed.snapshot, settings, installed.choice.pool, past, runs)
     if past is None and len(view.queues) > 1:
         view.notes.append(f"Past use does not count here, since {why}.")
-    view.notes.extend(source_notes(installed))
+    view.notes.extend((*source_notes(installed), *unasked_notes(settings)))
     return view
 
 

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from berth.engine.scheduler import Scheduler
 from berth.kube.client import ApiClient, with_client
 from berth.kube.reader import HttpReader
@@ -43,21 +41,20 @@ def reading_notes(
 
 
 def loads_by_node(plugin: LoadAwareScheduling) -> dict[str, MeasuredLoad]:
+    """Of the nodes that have any of the measured resources."""
     nodes, loads, now = plugin.context.all_nodes, plugin.loads, plugin.context.clock()
-    shares = {r: loads.shares(nodes, r, as_read=True) for r in loads.resources}
-    over = {resource: plugin.is_over(resource, each) for resource, each in shares.items()}
-    found = {}
-    for at, node in enumerate(nodes):
-        if (reading := loads.nodes.get(node.name)) is None:
-            found[node.name] = MeasuredLoad("missing")
-            continue
-        percent = {
-            r: round(100 * float(s[at]), 1) for r, s in shares.items() if not np.isnan(s[at])
-        }
-        found[node.name] = MeasuredLoad(
-            "fresh" if percent else "stale",
-            round(now - reading.at),
-            percent,
-            [resource for resource in percent if over[resource][at]],
-        )
+    found: dict[str, MeasuredLoad] = {}
+    for resource in loads.resources:
+        shares, states = loads.shares(nodes, resource, "as read"), loads.states(nodes, resource)
+        over = plugin.is_over(resource, shares)
+        for at, node in enumerate(nodes):
+            if not any(each[at] for each in states.values()):
+                continue
+            load = found.setdefault(node.name, MeasuredLoad("missing"))
+            if not states["missing"][at]:
+                load.state = "fresh" if states["fresh"][at] else "stale"
+                load.age_seconds = round(now - loads.nodes[node.name].at)
+            if states["fresh"][at]:
+                load.percent[resource] = round(100 * float(shares[at]), 1)
+                load.over_threshold += [resource] * bool(over[at])
     return found

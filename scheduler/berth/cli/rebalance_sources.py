@@ -21,7 +21,7 @@ from berth.planning.explain.blind_spots import unasked_notes
 from berth.planning.explain.choice import Choice, Flags, choose
 from berth.planning.rebalance.evaluator import Evaluator
 from berth.planning.rebalance.planner import MovePlanner
-from berth.planning.rebalance.policy import Policy, Reason
+from berth.planning.rebalance.policy import Policy
 from berth.planning.snapshot import OfflineScheduler, kinds_read
 
 if TYPE_CHECKING:
@@ -59,12 +59,19 @@ def plan_offline(
     for budget in snapshot.of(DISRUPTION_BUDGETS):
         engine.cluster.set_object(DISRUPTION_BUDGETS, budget)
     report.notes += unasked_notes(choice.settings, polled=not paths)
-    if not paths:
-        from berth.cli.readings import reading_notes
-
-        report.notes += reading_notes(engine, choice, kubeconfig, context)
     evaluator = Evaluator(engine, engine.own_names, policy, holding=False)
-    if _moves_for_load(planner := _plan(evaluator)):
+    if paths:
+        report.add_plan(evaluator, _plan(evaluator))
+        return
+
+    from berth.cli.readings import reading_notes
+    from berth.cli.rebalance_load import load_notes, seconds_to_watch, trusting_one_reading
+
+    report.notes += reading_notes(engine, choice, kubeconfig, context)
+    with trusting_one_reading(engine):
+        planner = _plan(evaluator)
+    report.notes += load_notes(engine, planner)
+    if seconds_to_watch(engine, planner):
         report.notes.append("Load was read once. --apply moves pods only off nodes that stay hot.")
     report.add_plan(evaluator, planner)
 
@@ -74,11 +81,12 @@ async def apply_plan(
 ) -> None:
     """Informers keep the engine current, so that each move is checked. It never schedules."""
     from berth.cli.readings import reader_for, take_readings
+    from berth.cli.rebalance_load import load_notes, seconds_to_watch, trusting_one_reading
     from berth.kube.events import EventRecorder
     from berth.kube.status import StatusWriter
     from berth.kube.writer import Writer
     from berth.runtime.informers import Informers
-    from berth.runtime.polling import Pollers, seconds_to_watch
+    from berth.runtime.polling import Pollers
     from berth.runtime.rebalancing.moves import Mover
 
     await client.newest_version(PODS)  # Fail now if unreachable: informers would retry for ever.
@@ -96,10 +104,13 @@ async def apply_plan(
         report.notes += unasked_notes(choice.settings, polled=True)
         async with reader_for(choice, client) as reader:
             tasks.append(polling := asyncio.create_task(Pollers(engine, reader).run()))
-            if _moves_for_load(planner := _plan(evaluator)) and (wait := seconds_to_watch(engine)):
+            with trusting_one_reading(engine):
+                planner = _plan(evaluator)
+            if wait := seconds_to_watch(engine, planner):
                 print(f"Watching for {duration_text(wait)} which nodes stay hot.", file=sys.stderr)
                 await asyncio.sleep(wait)
                 planner = _plan(evaluator)
+            report.notes += load_notes(engine, planner)
             report.add_plan(evaluator, planner)
             async for outcome in mover.carry_out(planner.moves):
                 report.add_outcome(outcome)
@@ -122,10 +133,6 @@ def _plan(evaluator: Evaluator) -> MovePlanner:
     planner = MovePlanner(evaluator)
     planner.advance()
     return planner
-
-
-def _moves_for_load(planner: MovePlanner) -> bool:
-    return any(move.reason == Reason.LOAD for move in planner.moves)
 
 
 def _ready_unless_stated(pod: PodObject) -> PodObject:

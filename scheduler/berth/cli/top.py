@@ -38,6 +38,7 @@ def top(
     from berth.cli.top_output import Frame, show
     from berth.cli.top_watch import keep_showing
     from berth.cli.view_notes import source_notes
+    from berth.planning.explain.blind_spots import unasked_notes
     from berth.planning.explain.choice import Flags
     from berth.planning.top.overview import overview
 
@@ -50,7 +51,8 @@ def top(
             choice, snapshot = installed.choice, installed.snapshot
             found = overview(snapshot, choice.settings, choice.pool)
             notes = add_load(found, installed, kubeconfig, context)
-        return Frame(found, snapshot.now, [*source_notes(installed, polled=True), *notes])
+        notes += unasked_notes(choice.settings, polled=True)
+        return Frame(found, snapshot.now, [*source_notes(installed), *notes])
 
     if watch:
         keep_showing(look, output)

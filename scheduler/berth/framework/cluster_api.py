@@ -27,6 +27,9 @@ class Reader(Protocol):
     def fetch(self, kind: Kind[T]) -> AsyncIterator[T]:
         """List a kind that cannot be watched. Objects that cannot be decoded are left out."""
 
+    async def pause(self) -> None:
+        """Let scheduling go on. Await it now and then in long work."""
+
     async def call(
         self,
         endpoint: Endpoint,

@@ -1,5 +1,6 @@
 """What plugins read for themselves: kinds that cannot be watched, and HTTP endpoints."""
 
+import asyncio
 import os
 import ssl
 import time
@@ -56,6 +57,9 @@ class HttpReader(AbstractAsyncContextManager["HttpReader"]):
             for raw in items:
                 with suppress(*DECODE_ERRORS):
                     yield decode(raw)
+
+    async def pause(self) -> None:
+        await asyncio.sleep(0)
 
     async def call(
         self,

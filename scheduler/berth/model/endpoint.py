@@ -7,7 +7,8 @@ import msgspec
 
 from berth.model.meta import Wire
 
-_URL = re.compile(r"(https?://)(?:[^/?#\s]*@)?([^/?#@\s:][^/?#@\s]*(?:/[^?#\s]*)?)", re.IGNORECASE)
+_HOST = r"(?:\[[0-9a-f:.]+\]|[^/?#@\s:]+)(?::[0-9]{1,5})?"
+_URL = re.compile(rf"(https?://)(?:[^/?#\s]*@)?({_HOST}(?:/[^?#\s]*)?)", re.IGNORECASE)
 
 
 class TlsConfig(Wire, frozen=True):

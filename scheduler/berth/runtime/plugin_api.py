@@ -47,6 +47,9 @@ class PluginApi:
     def fetch(self, kind: Kind[T]) -> AsyncIterator[T]:
         return self._reader.fetch(kind)
 
+    async def pause(self) -> None:
+        await self._reader.pause()
+
     async def call(
         self,
         endpoint: Endpoint,

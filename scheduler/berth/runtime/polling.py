@@ -24,13 +24,6 @@ def load_plugins_of(scheduler: Scheduler) -> dict[str, LoadAwareScheduling]:
     return {name: plugin for name, plugin in found.items() if plugin}
 
 
-def seconds_to_watch(scheduler: Scheduler) -> float:
-    """For how long load must have been polled, to tell a node that stays hot from a spike."""
-    return max(
-        (each.args.seconds("hot_for") for each in load_plugins_of(scheduler).values()), default=0
-    )
-
-
 async def poll(plugin: Plugin, reader: Reader, seconds: float = _LONGEST_POLL_SECONDS) -> str:
     """Returns what went wrong, if anything."""
     try:

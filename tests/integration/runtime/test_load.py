@@ -39,6 +39,7 @@ def test_the_metrics_api_steers_pods_and_its_failure_blocks_none(
         assert "*90%" in printed(ask[0], "top", ask[1])
         assert json_of(ask[0], "top", ask[1])["nodes"][2]["load"]["percent"]["cpu"] == 60
         plan = json_of(ask[0], "rebalance", "--min-age=0s", "--reasons=load", ask[1])
+        assert "Measured CPU load on hot nodes: a 90% -> 60%." in plan["notes"]
         assert [(m["from"], m["to"], m["reason"]) for m in plan["moves"]] == [("a", "b", "load")]
 
         stand_in.age = 600
@@ -46,7 +47,7 @@ def test_the_metrics_api_steers_pods_and_its_failure_blocks_none(
         wait_for_metric(berth, 'resource="cpu",state="stale"} 3')
         stand_in.status = 500
         berth.wait_for_log("LoadAwareScheduling cannot poll")
-    assert "Is metrics-server installed?" in printed(ask[0], "explain", "free", ask[1])
+    assert "metrics-server" in printed(ask[0], "explain", "free", ask[1])
 
 
 def test_gpu_load_comes_from_prometheus(api, control_plane, start_berth, tmp_path):

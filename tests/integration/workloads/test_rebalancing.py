@@ -8,11 +8,14 @@ import pytest
 from typer.testing import CliRunner
 
 from berth.cli.main import app
+from berth.config.schema import API_VERSION, KIND
 from berth.model.meta import InputError
+from tests.support.load import MetricsStandIn, load_aware, serving_metrics
 from tests.support.manifests import manifest, node, pod
 from tests.support.outcomes import wait_for_event
 from tests.support.rebalancing import replicas
 from tests.support.rules import ZONE, spread
+from tests.support.views import json_of
 from tests.support.waiting import wait_for
 from tests.support.workloads import running, wait_until_on, workload
 
@@ -157,3 +160,30 @@ def test_a_pass_ends_with_the_lease(api, proxy, start_berth, orphans):
     proxy.cut_off()
     berth.wait_for_log("Rebalancing stopped, because leadership was lost")
     assert len(running(api, "web")) == 1
+
+
+def test_apply_moves_a_pod_only_off_a_node_that_stays_hot(
+    api, control_plane, start_cluster, tmp_path
+):
+    class Spiking(MetricsStandIn):
+        def __call__(self, path, body):
+            reply = super().__call__(path, body)
+            if "/pods" in path:
+                self.nodes["a"] = self.later
+            return reply
+
+    profile = load_aware(pollInterval="400ms", hotFor="1s")
+    config = {"apiVersion": API_VERSION, "kind": KIND, "profiles": [profile]}
+    (file := tmp_path / "load.json").write_text(json.dumps(config))
+    flags = "rebalance", "--apply", "--min-age=0s", "--reasons=load", f"--config={file}"
+    api.create(node("a", cpu=10))
+    start_cluster("deployment", "replicaset")
+    api.create(workload("Deployment", "web", {"replicas": 2}, cpu=1))
+    wait_until_on(api, "web", "aa")
+    api.create(node("b", cpu=10))
+    stand_in = Spiking({"b": 0}, dict.fromkeys(running(api, "web"), 4))
+    with serving_metrics(control_plane, stand_in):
+        for later, moves in ((5, []), (9, [("b", "load", "moved")])):
+            stand_in.nodes["a"], stand_in.later = 9, later
+            done = json_of(control_plane.kubeconfig, *flags)["moves"]
+            assert [(each["to"], each["reason"], each["result"]) for each in done] == moves

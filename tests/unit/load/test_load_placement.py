@@ -7,14 +7,16 @@ from collections import Counter
 
 import pytest
 
+from berth.cli.readings import loads_by_node
 from berth.model.meta import InputError
 from berth.model.quantity import approximately, to_nanos
 from tests.support.engine import Harness
 from tests.support.gangs import gang
 from tests.support.load import NAME, load_aware, read
-from tests.support.manifests import node, pod
+from tests.support.manifests import node, pod, timestamp
 from tests.support.metrics import followed, values
 from tests.support.rebalancing import replicas, successor
+from tests.support.rules import with_status
 from tests.support.views import GPU
 
 
@@ -107,6 +109,52 @@ def test_load_is_no_reason_to_preempt():
     assert (engine.apply(pod("urgent", priority=9)).binds(), engine.evicted()) == ({}, [])
 
 
+@pytest.mark.parametrize("pods", [{"busy": 9}, {}], ids=["pods measured", "only nodes"])
+def test_a_node_that_is_hot_because_it_is_full_can_be_preempted_on(pods):
+    engine = read(cluster("a", pod("busy", cpu=9, nodeName="a")), {"a": 9}, pods)
+    engine.apply(pod("urgent", cpu=5, priority=9)).run()
+    assert engine.evicted() == ["busy"]
+
+
+def test_a_gang_has_room_reserved_on_hot_nodes_and_starts_as_they_empty():
+    jobs = [pod(f"job-{n}", cpu=10, nodeName=n, activeDeadlineSeconds=600) for n in "ab"]
+    engine = read(cluster("ab", *jobs, *gang("g", 20)), {"a": 9.5, "b": 9.5})
+    engine.run()
+    engine.run(61)
+    assert engine.delete(jobs[0]).apply(pod("later", cpu=1)).binds() == {}
+    assert len(engine.delete(jobs[1]).binds(11)) == 20
+
+
+def test_idle_replicas_do_not_let_a_burst_herd():
+    running = replicas("web", "bc", cpu="1")
+    engine = read(cluster("abc", *running), {"a": 0.5, "b": 1, "c": 1}, {"web-0": 0, "web-1": 0})
+    new = [successor(each) for each in replicas("web", "a" * 21, cpu="10m")]
+    assert max(Counter(engine.apply(*new).binds().values()).values()) <= 12
+
+
+def test_an_estimate_outlasts_a_long_image_pull():
+    engine, slow = read(cluster("a"), {"a": 0}), pod("slow", cpu=9, nodeName="a")
+    engine.apply(slow, with_status(slow, phase="Pending", startTime=timestamp(engine.now)))
+    engine.now += 100
+    assert read(engine, {"a": 0}).fitting(pod("p")) == []
+    engine.apply(with_status(slow, phase="Running")).now += 15
+    assert read(engine, {"a": 0}).fitting(pod("p")) == []
+    engine.now += 16
+    assert read(engine, {"a": 0}).fitting(pod("p")) == ["a"]
+
+
+def test_a_node_that_estimates_closed_opens_when_its_reading_goes_stale():
+    engine = read(cluster("a"), {"a": 0}, age=170)
+    assert engine.apply(pod("large", cpu=9), pod("p")).binds() == {"large": "a"}
+    engine.now += 15
+    assert read(engine, {}).binds() == {"p": "a"}
+
+
+def test_a_new_machine_does_not_inherit_the_reading_of_its_name():
+    engine = read(cluster("a"), {"a": 9})
+    assert engine.delete(node("a")).apply(node("a")).fitting(pod("p")) == ["a"]
+
+
 def test_trials_leave_the_load_as_it_was():
     engine = read(cluster("ab", pod("old", cpu=1, nodeName="a")), {"a": 5, "b": 1}, {"old": 3})
     engine.apply(pod("new", cpu=2, nodeName="b"))
@@ -134,8 +182,11 @@ class Answering:
         result = [{"metric": labels, "value": [1, value]} for labels, value in series]
         self.reply = json.dumps({"data": {"result": result}}).encode()
 
-    async def call(self, *_, **__):
-        return self.reply
+    async def call(self, *_, query):
+        return self.reply if query["query"] == "busy" else b"<html>"
+
+    async def pause(self):
+        pass
 
 
 def polled(api):
@@ -152,9 +203,24 @@ def test_busy_gpus_keep_out_only_the_pods_that_ask_for_one():
     assert engine.fitting(pod("p")) == ["a", "b", "c"]
 
 
+def test_claimed_gpus_are_measured_and_one_bad_query_spoils_no_other():
+    resource = "gpu.example.com.deviceclass.resource.k8s.io/devices"
+    queries = {"cpu": {"nodes": "wrong"}, resource: {"nodes": "busy"}}
+    engine = cluster("a", prometheus={"url": "http://127.0.0.1:1", "queries": queries})
+    plugin = engine.profile.plugins[NAME]
+    plugin.context.offer("a", {resource: 8000})
+    with pytest.raises(ValueError, match="the queries for cpu: the reply is no instant vector"):
+        asyncio.run(plugin.poll(Answering(({"node": "a"}, "99"))))
+    assert loads_by_node(plugin)["a"].percent == {resource: 99}
+
+
 @pytest.mark.parametrize(
     ("series", "advice"),
-    [([({"node": "a"}, "1")] * 2, "avg by"), ([({"instance": "a"}, "1")], "Set nodeLabel")],
+    [
+        ([({"node": "a"}, "1")] * 2, "avg by"),
+        ([({"instance": "a"}, "1")], "nodeLabel"),
+        ([], "Check the query"),
+    ],
 )
 def test_a_query_that_cannot_be_meant_says_why(series, advice):
     with pytest.raises(ValueError, match=advice):
@@ -163,7 +229,9 @@ def test_a_query_that_cannot_be_meant_says_why(series, advice):
 
 BAD_ARGUMENTS = {
     "is not measured": {"usageThresholds": {GPU: 50}},
-    "usageThresholds": {"usageThresholds": {"cpu": 0.8}},
+    "cpu needs a number from 1": {"usageThresholds": {"cpu": 0.8}},
+    "as 80 for 80%": {"usageThresholds": {"cpu": "80%"}},
+    "'CPU' is not a resource": {"usageThresholds": {"CPU": 70}},
     "maxAge: '3' is not a duration": {"maxAge": "3"},
     "less than maxAge": {"pollInterval": "5m"},
     "the URL must be like": {

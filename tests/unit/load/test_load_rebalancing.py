@@ -5,16 +5,17 @@ from random import Random
 
 import pytest
 
-from tests.support.load import load_aware, read
+from tests.support.load import NAME, load_aware, read
 from tests.support.manifests import node
 from tests.support.rebalancing import Rebalanced, replicas
 
 NODES = [node(name, cpu=10) for name in "abc"]
 
 
-def engine_with(*pods, reasons="load", nodes=NODES):
+def engine_with(*pods, reasons="load", nodes=NODES, hot_for="1m"):
     options = {"reasons": reasons} if reasons else {}
-    return Rebalanced(*nodes, *pods, profile=load_aware(), holding=True, options=options)
+    profile = load_aware(hotFor=hot_for)
+    return Rebalanced(*nodes, *pods, profile=profile, holding=True, options=options)
 
 
 PLANS = {
@@ -34,7 +35,7 @@ PLANS = {
 
 @pytest.mark.parametrize(("nodes", "use", "moves"), PLANS.values(), ids=PLANS)
 def test_plans(nodes, use, moves):
-    engine = engine_with(*replicas("web", "aaa", cpu="100m"))
+    engine = engine_with(*replicas("web", "aaa", cpu="100m"), hot_for="0s")
     read(engine, nodes, {f"web-{i}": cores for i, cores in enumerate(use)})
     assert [(move.pod.name, move.destination) for move in engine.plan().moves] == moves
 
@@ -47,10 +48,26 @@ def test_a_spike_moves_nothing():
     assert moved == [False] * 8 + [True]
 
 
+def test_two_spikes_with_an_outage_between_move_nothing():
+    engine, use = engine_with(*replicas("web", "aa")), {"web-0": 2, "web-1": 2}
+    for nodes in ({"a": 9, "b": 0}, {}, {"a": 9, "b": 0}):
+        assert read(engine, nodes, use).moves() == []
+        engine.now += 70
+
+
+def test_a_profile_that_packs_still_moves_a_pod_off_a_hot_node():
+    profile = load_aware(hotFor="0s") | {"plugins": {"filter": {"enabled": [{"name": NAME}]}}}
+    pods = replicas("web", "aaa", cpu=1)
+    engine = Rebalanced(*NODES[:2], *pods, profile=profile, preset="binpack", holding=True)
+    read(engine, {"a": 9.5, "b": 1}, {f"web-{i}": 3 for i in range(3)})
+    assert engine.moves() == [("a", "b", "load")]
+
+
 def test_a_reading_that_lags_behind_a_move_causes_no_second_one():
     use = {f"web-{i}": 2 for i in range(4)}
     engine = read(engine_with(*replicas("web", "aaaa")), {"a": 9, "b": 0}, use)
-    [move] = engine.plan().moves
+    engine.now += 60
+    [move] = read(engine, {"a": 9, "b": 0}, use).plan().moves
     engine.play(move)
     assert engine.moves() == []
     assert read(engine, {"a": 9, "b": 0}, use).moves() == []

@@ -115,6 +115,13 @@ def test_a_team_that_is_no_leaf_gets_one_below_it(team, starts):
     assert [each.start for each in done.jobs] == starts
 
 
+def test_a_configuration_that_counts_no_gpus_is_refused():
+    managed = {"managedResources": [{"name": GPU, "ignoredByScheduler": True}]}
+    jobs, settings = [TraceJob("a1", "a", 0, 1, 1)], settings_from({"extenders": [managed]})
+    with pytest.raises(InputError, match=f"does not count {GPU}"):
+        replay(applied(*ONE), jobs, settings, lambda *_: None)
+
+
 def test_a_cluster_without_gpus_is_refused():
     with pytest.raises(InputError, match="needs nodes with GPUs"):
         played([node("n")], [("a1", 0, 1, 1)])

@@ -3,17 +3,19 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 
 from berth.engine.instructions import Bind, Report
+from berth.framework.verdicts import PluginError
 from berth.model.outlook import split_outlook
 from berth.model.quantity import Amounts
 from berth.model.wording import counted
 from berth.planning.forecast.positions import PendingJob, pending_jobs
 from berth.planning.forecast.run_times import RunTimes
-from berth.planning.forecast.starts import Forecast, Start, forecast
+from berth.planning.forecast.starts import Forecast, Start, filters_by_readings, forecast
 from berth.planning.simulation.outcome import why_untried
 from berth.planning.snapshot import OfflineScheduler
 
@@ -96,8 +98,10 @@ def _try_all(engine: OfflineScheduler) -> dict[str, str]:
 def _why_not_bound(order: Bind) -> str:
     """Only the live scheduler knows what async filters and readings have said."""
     pod, profile = order.pod, order.profile
-    is_blind = profile.at["poll"] or "filter" in profile.pausing
-    return split_outlook(pod.unscheduled.message)[0] if is_blind and pod.unscheduled else _FITS
+    with suppress(PluginError):
+        if pod.unscheduled and (filters_by_readings(profile) or profile.to_ask("filter", pod)):
+            return split_outlook(pod.unscheduled.message)[0]
+    return _FITS
 
 
 def _message(job: PendingJob, messages: dict[str, str]) -> str:

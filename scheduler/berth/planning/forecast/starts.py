@@ -8,6 +8,7 @@ from typing import NamedTuple
 from berth.engine.backfill.terms import latest_end
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.scheduler import Scheduler
+from berth.framework.profile import Profile
 from berth.framework.verdicts import PluginError
 from berth.planning.forecast.backlog import WaitingLines
 from berth.planning.forecast.copy import MOST_PODS, EngineCopy, Moment, Pause, is_too_large
@@ -113,8 +114,11 @@ def _unforeseen(engine: Scheduler, uid: str, future: Future) -> str:
         if profile.to_ask("filter", pod):
             is_uncounted = not pod.metered_demand.keys() <= profile.needs(pod).keys()
             return NOT_ASKED if is_unexplained or is_uncounted else ""
-    polls = any(plugin in profile.at["filter"] for plugin in profile.at["poll"])
-    return NOT_MEASURED if is_unexplained and polls else ""
+    return NOT_MEASURED if is_unexplained and filters_by_readings(profile) else ""
+
+
+def filters_by_readings(profile: Profile) -> bool:
+    return any(plugin in profile.at["filter"] for plugin in profile.at["poll"])
 
 
 def _read(likely: Future, latest: Future, uid: str) -> Forecast:

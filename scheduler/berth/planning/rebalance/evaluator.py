@@ -97,7 +97,7 @@ class Evaluator:
                     return Stay(objection)
                 if unasked := self.engine.profiles[pod.scheduler_name].to_ask("filter", pod):
                     return Stay(f"{unasked[0].name} cannot be asked where its replacement may go")
-                found = self._destination(pod, better, planned)
+                found = self._destination(pod, better, planned, reason)
             except PluginError as error:
                 return Stay(str(error))
         return found if isinstance(found, Stay) else Move(pod, found, reason)
@@ -111,9 +111,11 @@ class Evaluator:
             costs += utilisation_costs(cluster, pod, self.direction, self.policy.high_threshold)
         return better_rows(costs, cluster.table.row_of[pod.node_name], reason, cluster.table.length)
 
-    def _destination(self, pod: Pod, better: Mask, planned: str) -> str | Stay:
-        replacement = replace(pod, node_name="", nominated_node="")
-        decision = self._decide(replacement)
+    def _destination(self, pod: Pod, better: Mask, planned: str, reason: str) -> str | Stay:
+        replacement, nodes = replace(pod, node_name="", nominated_node=""), self._cluster.nodes
+        if reason == Reason.LOAD and self.holding:  # A profile that packs would put it back.
+            nodes = nodes.where(nodes.read(better))
+        decision = self._decide(replacement, nodes)
         if decision.node_name is None:
             return Stay(f"its replacement would not fit: {decision.diagnosis.message()}")
         best = _best_rows(decision)
@@ -144,10 +146,9 @@ class Evaluator:
             return Stay("its replacement might land badly" if self.holding else _NEEDS_HOLD)
         return self._choose(replacement, best, planned or destination) or decision.node_name
 
-    def _decide(self, replacement: Pod) -> Decision:
-        return decide(
-            self.engine.profiles[replacement.scheduler_name], replacement, self.engine.random
-        )
+    def _decide(self, replacement: Pod, nodes: Nodes | None = None) -> Decision:
+        profile = self.engine.profiles[replacement.scheduler_name]
+        return decide(profile, replacement, self.engine.random, nodes)
 
     def _choose(self, replacement: Pod, rows: Ints, planned: str) -> str | None:
         profile, table = self.engine.profiles[replacement.scheduler_name], self._cluster.table

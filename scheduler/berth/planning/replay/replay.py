@@ -13,6 +13,7 @@ from berth.model.gpus import gpu_classes, models_of
 from berth.model.kinds import DEVICE_CLASSES
 from berth.model.meta import InputError
 from berth.model.node import Node
+from berth.model.pod import Pod
 from berth.model.quantity import DEVICES_SUFFIX
 from berth.model.selectors import Selector
 from berth.model.taints import Taint, Toleration, untolerated
@@ -136,6 +137,7 @@ def replay(
     nodes = engine.cluster.nodes
     in_service = list(filter(_is_in_service, nodes))
     resource, counts = _commonest_gpu(engine, in_service)
+    _require_counted(engine, resource)
     gpus, with_gpus = counts.total(), (node for node in in_service if counts[node.name])
     taints = dict.fromkeys(taint for node in with_gpus for taint in untolerated(node.taints, ()))
     tolerations = tuple(Toleration(t.key, "Equal", t.value, t.effect) for t in taints)
@@ -169,6 +171,14 @@ def _commonest_gpu(engine: OfflineScheduler, nodes: Sequence[Node]) -> tuple[str
             "DeviceClass and ResourceSlices. Give them with -f FILE or --from-cluster."
         )
     return max(counts.items(), key=lambda item: item[1].total())
+
+
+def _require_counted(engine: OfflineScheduler, resource: str) -> None:
+    if resource not in engine.profile_for(pod := Pod(requests={resource: 1})).needs(pod):
+        raise InputError(
+            f"This configuration does not count {resource}, so no job would wait. "
+            "Replay the trace without ignoredByScheduler or ignoredResources for it."
+        )
 
 
 def _notes(played: Sequence[PlayedJob], tolerated: Sequence[Taint]) -> Iterator[str]:

@@ -1,4 +1,3 @@
-import math
 from collections.abc import Hashable, Iterator
 
 import numpy as np
@@ -23,15 +22,17 @@ from berth import (
 )
 from berth.model.pod import WorkloadKey, workload_key
 from berth.model.wording import duration_text, resource_name
-from berth.plugins.load.loads import NodeLoads, mean_of
+from berth.plugins.load.loads import NodeLoads, View, mean_of
 from berth.plugins.load.settings import EVERY_POD_USES, LoadSettings
-from berth.plugins.load.sources import MetricsApi, PrometheusQueries, Readings
+from berth.plugins.load.sources import MetricsApi, PollResult, PrometheusQueries, Readings
+from berth.plugins.resources.node_resources_fit import NodeResourcesFit
 
 _COOL = 0.9
 """A move leaves its destination under this part of the threshold, so that noise cannot undo it."""
 _WORTH_MOVING = 0.5
 """Of the mean use of the node's pods. Moving smaller ones would hardly cool it."""
 _ROUNDING = 1e-9
+_FILTER_VIEWS: tuple[View, ...] = ("now", "less departures")
 
 
 class LoadAwareScheduling(Plugin):
@@ -56,51 +57,50 @@ class LoadAwareScheduling(Plugin):
         )
         self._hot_since: dict[tuple[str, str], float] = {}
         """By resource and node, the time of the first in a row of readings over the threshold."""
-        self._closed: set[tuple[str, str]] = set()
-        """What was over its threshold after the last poll."""
+        self.hot_for = args.seconds("hot_for")
+        """A command that has only one reading to go by sets it to 0."""
 
     def is_over(self, resource: str, shares: Floats) -> Mask:
         """A node can use more than its allocatable, but a threshold of 100 rules out none."""
         return np.minimum(shares, 1) > self._thresholds[resource] + _ROUNDING
 
     async def poll(self, api: Reader) -> None:
-        nodes: Readings = {}
-        pods: Readings = {}
+        found = PollResult()
         try:
-            nodes = await self._source.nodes(api)
-            pods = await self._source.pods(api)
-        finally:  # Readings also grow stale, and nodes' are of use without pods'.
-            self.take_readings(nodes, pods)
+            await self._source.poll(api, found)
+        finally:  # Even with nothing new, readings grow stale.
+            self.take_readings(found.nodes, found.pods)
+        if found.problems:
+            raise ValueError("; ".join(found.problems))
 
     def take_readings(self, nodes: Readings, pods: Readings) -> None:
-        loads, before = self.loads, self._hot(as_read=False)
-        is_first = not loads.is_polled
-        loads.update(nodes, pods)
-        # With no history, the first reading has to stand for it. Whoever evicts waits out hotFor.
-        unbroken = {key: since for key, since in self._hot_since.items() if key in before}
-        read_hot = self._hot(as_read=True)
-        cooled = self._hot_since.keys() - read_hot
-        self._hot_since = {
-            key: -math.inf if is_first else unbroken.get(key, loads.nodes[key[1]].at)
-            for key in read_hot
+        before = {view: self._hot(view, self.loads.polled_at) for view in _FILTER_VIEWS}
+        self.loads.update(nodes, pods)
+        # A departure that cooled the node breaks the row, since the next reading may lag behind it.
+        unbroken = {
+            k: since for k, since in self._hot_since.items() if k in before["less departures"]
         }
-        closed, self._closed = before | self._closed, self._hot(as_read=False)
-        if cooled or not closed <= self._closed:
+        self._hot_since = {
+            (resource, name): unbroken.get((resource, name), nodes[name].at)
+            for resource, name in self._hot("as read")
+            if name in nodes
+        }
+        if not all(hot <= self._hot(view) for view, hot in before.items()):
             self.context.wake()
 
     def filter(self, pod: Pod, nodes: Nodes) -> Iterator[Rejection]:
         # The estimates for a gang's first members could keep its last ones off idle nodes for good.
-        as_read = self.context.group(pod) is not None
+        view: View = "less departures" if self.context.group(pod) else "now"
         for resource in () if pod.belongs_to_node else self._used_by(pod):
-            over = self.is_over(resource, self.loads.shares(nodes, resource, as_read=as_read))
-            reason = f"node(s) had {resource} load over {self._thresholds[resource]:.0%}"
-            yield Rejection(reason, over, evidence=resource)
+            if (over := self.is_over(resource, self.loads.shares(nodes, resource, view))).any():
+                reason = f"node(s) had {resource} load over {self._thresholds[resource]:.0%}"
+                yield Rejection(reason, over & self._has_room(pod, nodes), evidence=resource)
 
     def score(self, pod: Pod, nodes: Nodes) -> Ints | int:
         estimate = dict(zip(self.loads.resources, self.loads.estimate(pod), strict=True))
         idle, weights = np.zeros(len(nodes)), 0
         for resource in self._used_by(pod):
-            shares = self.loads.shares(nodes, resource, estimate[resource])
+            shares = self.loads.shares(nodes, resource, adding=estimate[resource])
             if (unknown := np.isnan(shares)).all():
                 continue
             if unknown.any():  # A node that cannot be read must not pass for the coolest.
@@ -115,14 +115,17 @@ class LoadAwareScheduling(Plugin):
 
     def explain_rejection(self, pod: Pod, nodes: Nodes, rejection: Rejection) -> Iterator[Obstacle]:
         resource, name = rejection.evidence, resource_name(rejection.evidence)
-        read, now = (self.loads.shares(nodes, resource, as_read=each) for each in (True, False))
+        read, now = (
+            self.loads.shares(nodes, resource, "as read"),
+            self.loads.shares(nodes, resource),
+        )
 
         def detail(at: int) -> Detail:
             age = duration_text(self.context.clock() - self.loads.nodes[nodes[at].name].at)
-            since = f", and about {now[at]:.0%} with its new pods" * bool(
-                now[at] - read[at] > 0.005
-            )
-            return Detail(f"used {read[at]:.0%} of its {name} {age} ago{since}", 2)
+            text = f"used {read[at]:.0%} of its {name} {age} ago"
+            if round(100 * now[at]) > round(100 * read[at]):
+                text += f", and about {now[at]:.0%} with its new pods"
+            return Detail(text, 2)
 
         yield Obstacle(f"Measured {name} load over {self._thresholds[resource]:.0%}", detail)
 
@@ -140,7 +143,7 @@ class LoadAwareScheduling(Plugin):
         loads, overheated, unfit = self.loads, nodes.mask(False), nodes.mask(False)
         for resource in self._used_by(pod):
             row = loads.resources.index(resource)
-            shares = loads.shares(nodes, resource, loads.estimate(pod)[row])
+            shares = loads.shares(nodes, resource, adding=loads.estimate(pod)[row])
             overheated |= (over := self.is_over(resource, shares))
             if (
                 over[home]
@@ -153,19 +156,18 @@ class LoadAwareScheduling(Plugin):
         yield Violation(unfit, required=False)
 
     def wakes(self, change: Change) -> Wakes:
-        if (
-            change.vacated_node
-            and (at := self.context.all_nodes.position(change.vacated_node)) is not None
-        ):
-            node = self.context.all_nodes.only(at)
-            return any(
-                self.is_over(resource, self.loads.shares(node, resource, use))
-                > self.is_over(resource, self.loads.shares(node, resource))
-                for resource, use in zip(
-                    self.loads.resources, self.loads.estimate(change.old), strict=True
-                )
-            )
-        return change.adds_node or change.alters_node("allocatable")
+        nodes = self.context.all_nodes
+        if (at := nodes.position(change.vacated_node or "")) is None:
+            return change.adds_node or change.alters_node("allocatable")
+        node, shares = nodes.only(at), self.loads.shares
+        for resource, use in zip(self._thresholds, self.loads.estimate(change.old), strict=True):
+            was = np.fmax(shares(node, resource, "as read"), shares(node, resource, adding=use))
+            if (
+                self.is_over(resource, was)[0]
+                and not self.is_over(resource, shares(node, resource))[0]
+            ):
+                return True
+        return False
 
     def likeness(self, pod: Pod) -> Hashable:
         return *self._used_by(pod), self.context.group(pod) is None, pod.belongs_to_node
@@ -174,21 +176,25 @@ class LoadAwareScheduling(Plugin):
         """Busy GPUs are no reason to keep out a pod that asks for none."""
         return [r for r in self.loads.resources if r in EVERY_POD_USES or r in pod.requests]
 
-    def _hot(self, *, as_read: bool) -> set[tuple[str, str]]:
-        nodes = self.context.all_nodes
-        return {
-            (resource, node.name)
-            for resource in self.loads.resources
-            for node in nodes.where(
-                self.is_over(resource, self.loads.shares(nodes, resource, as_read=as_read))
+    def _has_room(self, pod: Pod, nodes: Nodes) -> Mask:
+        """A full node is left to be rejected as full. Pods can then be preempted, or waited for."""
+        fit, has_room = self.context.plugin(NodeResourcesFit), nodes.mask(True)
+        for resource, amount in fit.resource_needs(pod).items() if fit else ():
+            has_room &= nodes.available(resource, pod.priority) >= amount
+        return has_room
+
+    def _hot(self, view: View, fresh_at: float | None = None) -> set[tuple[str, str]]:
+        nodes, hot = self.context.all_nodes, set[tuple[str, str]]()
+        for resource in self.loads.resources:
+            shares = self.loads.shares(nodes, resource, view, fresh_at=fresh_at)
+            hot.update(
+                (resource, node.name) for node in nodes.where(self.is_over(resource, shares))
             )
-        }
+        return hot
 
     def _stays_hot(self, resource: str, node_name: str) -> bool:
         since = self._hot_since.get((resource, node_name))
-        return since is not None and self.loads.nodes[node_name].at - since >= self.args.seconds(
-            "hot_for"
-        )
+        return since is not None and self.loads.nodes[node_name].at - since >= self.hot_for
 
     def _would_cool(self, pod: Pod, row: int) -> bool:
         """A pod whose use is not measured is never moved for load."""

@@ -29,7 +29,7 @@ class Queries(Arguments, frozen=True):
     """Gives each node's use in percent."""
     pods: str = ""
     """Gives each pod's use in cores, bytes or devices."""
-    node_label: str = "node"
+    node_label: Annotated[str, Meta(min_length=1)] = "node"
 
 
 class PrometheusSettings(Arguments, frozen=True):
@@ -57,7 +57,7 @@ class PrometheusSettings(Arguments, frozen=True):
 
 
 class LoadSettings(Arguments, frozen=True):
-    usage_thresholds: dict[str, Annotated[float, Meta(ge=1, le=100)]] = field(default_factory=dict)
+    usage_thresholds: dict[str, float | str] = field(default_factory=dict)
     resource_weights: dict[str, Annotated[int, Meta(ge=0, le=100)]] = field(default_factory=dict)
     poll_interval: str = "15s"
     max_age: str = "3m"
@@ -74,7 +74,13 @@ class LoadSettings(Arguments, frozen=True):
                 raise ValueError(f"{name}: {error}") from error
         if not 0 < self.seconds("poll_interval") < self.seconds("max_age"):
             raise ValueError("pollInterval must be more than 0s, and less than maxAge")
+        for resource, given in self.usage_thresholds.items():
+            if isinstance(given, str) or not 1 <= given <= 100:
+                raise ValueError(
+                    f"usageThresholds: {resource[:80]} needs a number from 1 to 100, as 80 for 80%"
+                )
         for resource in (*self.usage_thresholds, *self.resource_weights):
+            check_resource_name(resource)
             if resource not in self.resources:
                 raise ValueError(
                     f"{resource[:80]!r} is not measured, only {listed(self.resources)}. "
@@ -91,4 +97,4 @@ class LoadSettings(Arguments, frozen=True):
     def threshold(self, resource: str) -> float:
         """As a share of 1."""
         usual = _THRESHOLDS.get(resource, _OTHER_THRESHOLD)
-        return self.usage_thresholds.get(resource, usual) / 100
+        return float(self.usage_thresholds.get(resource, usual)) / 100

@@ -1,7 +1,9 @@
 """Readings of use, from metrics.k8s.io or from Prometheus. Amounts are in the scheduler's units."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
@@ -10,17 +12,32 @@ import msgspec
 from berth import Context, Reader, RequestError
 from berth.model.meta import ApiObject, Kind, Wire
 from berth.model.quantity import MAX_AMOUNT, Quantity, approximately, is_in_thousandths
-from berth.plugins.load.settings import EVERY_POD_USES, PrometheusSettings
+from berth.plugins.load.settings import EVERY_POD_USES, PrometheusSettings, Queries
 
 
 class Reading(NamedTuple):
     at: float
-    use: tuple[float, ...]
+    use: Sequence[float]
     """For each measured resource, or NaN where it is unknown."""
 
 
 Readings = dict[str, Reading]
 """By a node's name, or a pod's namespace/name."""
+
+
+@dataclass
+class PollResult:
+    nodes: Readings = field(default_factory=dict)
+    pods: Readings = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def part(self, title: str = "") -> Iterator[None]:
+        """One part that fails leaves the others of use."""
+        try:
+            yield
+        except (RequestError, ValueError, RecursionError) as error:
+            self.problems.append(f"{title}{error}")
 
 
 class _Consumption(Wire, frozen=True):
@@ -33,6 +50,7 @@ class _UsageSample(ApiObject, frozen=True):
     containers: tuple[_Consumption, ...] = ()
 
 
+_SERIES_PER_TURN = 1000
 _NOT_FOUND = 404
 _API_VERSION = "metrics.k8s.io/v1beta1"
 NODE_METRICS = Kind("NodeMetrics", _API_VERSION, "nodes", _UsageSample, namespaced=False)
@@ -43,14 +61,12 @@ class MetricsApi:
     def __init__(self, context: Context) -> None:
         self._context = context
 
-    async def nodes(self, api: Reader) -> Readings:
-        return await self._read(api, NODE_METRICS)
+    async def poll(self, api: Reader, found: PollResult) -> None:
+        with found.part():
+            await self._read(api, NODE_METRICS, found.nodes)
+            await self._read(api, POD_METRICS, found.pods)
 
-    async def pods(self, api: Reader) -> Readings:
-        return await self._read(api, POD_METRICS)
-
-    async def _read(self, api: Reader, kind: Kind[_UsageSample]) -> Readings:
-        readings = {}
+    async def _read(self, api: Reader, kind: Kind[_UsageSample], readings: Readings) -> None:
         try:
             async for each in api.fetch(kind):
                 meta, now = each.metadata, self._context.clock()
@@ -61,9 +77,8 @@ class MetricsApi:
                 readings[key] = Reading(at, tuple(_total(parts, r) for r in EVERY_POD_USES))
         except RequestError as error:
             if error.status == _NOT_FOUND:
-                raise ValueError(f"{error} Is metrics-server installed?") from error
+                raise ValueError(f"{error} Check that metrics-server is installed.") from error
             raise
-        return readings
 
 
 def _total(parts: list[dict[str, Quantity]], resource: str) -> float:
@@ -83,7 +98,7 @@ class _QuerySeries(msgspec.Struct, gc=False):
 
 
 class _Vector(msgspec.Struct):
-    result: list[_QuerySeries]
+    result: list[msgspec.Raw]
 
 
 class _QueryReply(msgspec.Struct):
@@ -96,54 +111,55 @@ class PrometheusQueries:
         self._endpoint = settings.endpoint()
         self._queries = settings.queries
 
-    async def nodes(self, api: Reader) -> Readings:
-        at, columns = self._context.clock(), []
+    async def poll(self, api: Reader, found: PollResult) -> None:
         for resource, queries in self._queries.items():
-            series, label = await self._ask(api, queries.nodes), queries.node_label
-            use: dict[str, float] = {}
-            for labels, percent in _numbers(series):
-                if node := self._context.node(labels.get(label, "")):
-                    if node.name in use:
-                        raise ValueError(
-                            f"the query for {resource} gives several series for node {node.name}. "
-                            f"Wrap it in avg by ({label}) (...)"
-                        )
-                    use[node.name] = min(percent, 100) / 100 * node.allocatable.get(resource, 0)
-            if series and not any(self._context.node(s.metric.get(label, "")) for s in series):
-                raise ValueError(
-                    f"no series of the query for {resource} has a node's name in the label "
-                    f"{label!r}. Set nodeLabel"
-                )
-            columns.append(use)
-        return _joined(at, columns)
+            with found.part(f"the queries for {resource}: "):
+                for name, amount in (await self._nodes(api, resource, queries)).items():
+                    self._add(found.nodes, name, resource, amount)
+                if queries.pods:
+                    await self._pods(api, resource, queries, found.pods)
 
-    async def pods(self, api: Reader) -> Readings:
-        at, columns = self._context.clock(), []
-        for resource, queries in self._queries.items():
-            use: dict[str, float] = {}
-            for labels, units in _numbers(
-                await self._ask(api, queries.pods) if queries.pods else []
-            ):
-                key = f"{labels.get('namespace')}/{labels.get('pod')}"
-                use[key] = use.get(key, 0) + _amount(resource, units)
-            columns.append(use)
-        return _joined(at, columns)
-
-    async def _ask(self, api: Reader, query: str) -> list[_QuerySeries]:
-        reply = await api.call(self._endpoint, "api/v1/query", query={"query": query})
-        try:
-            return msgspec.json.decode(reply, type=_QueryReply).data.result
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    async def _nodes(self, api: Reader, resource: str, queries: Queries) -> dict[str, float]:
+        use, label, context = dict[str, float](), queries.node_label, self._context
+        async for labels, percent in self._ask(api, queries.nodes):
+            if node := context.node(labels.get(label, "")):
+                if node.name in use:
+                    raise ValueError(
+                        f"node {node.name} has several series. Wrap the query in avg by ({label})"
+                    )
+                offered = {**node.allocatable, **context.offered(node.name)}
+                use[node.name] = min(percent, 100) / 100 * offered.get(resource, 0)
+        if not use:
             raise ValueError(
-                f"the reply to {query[:80]!r} is no instant vector: {error}"
-            ) from error
+                f"no series has a node's name in the label {label!r}. Check the query and nodeLabel"
+            )
+        return use
 
+    async def _pods(self, api: Reader, resource: str, queries: Queries, readings: Readings) -> None:
+        async for labels, units in self._ask(api, queries.pods):
+            if "namespace" in labels and "pod" in labels:
+                key = f"{labels['namespace']}/{labels['pod']}"
+                self._add(readings, key, resource, _amount(resource, units))
 
-def _numbers(series: list[_QuerySeries]) -> Iterator[tuple[dict[str, str], float]]:
-    """Without NaN and the like, which a division by zero gives."""
-    return ((s.metric, number) for s in series if 0 <= (number := float(s.value[1])) < math.inf)
+    def _add(self, readings: Readings, key: str, resource: str, amount: float) -> None:
+        at, use = readings.get(key) or (self._context.clock(), [math.nan] * len(self._queries))
+        readings[key] = Reading(
+            at,
+            tuple(
+                old if each != resource else amount if math.isnan(old) else old + amount
+                for each, old in zip(self._queries, use, strict=True)
+            ),
+        )
 
-
-def _joined(at: float, columns: list[dict[str, float]]) -> Readings:
-    keys = {key for column in columns for key in column}
-    return {key: Reading(at, tuple(c.get(key, math.nan) for c in columns)) for key in keys}
+    async def _ask(self, api: Reader, query: str) -> AsyncIterator[tuple[dict[str, str], float]]:
+        """Without NaN and the like, which a division by zero gives."""
+        reply = await api.call(self._endpoint, "api/v1/query", query={"query": query})
+        decode = msgspec.json.Decoder(_QuerySeries).decode
+        try:
+            for count, raw in enumerate(msgspec.json.decode(reply, type=_QueryReply).data.result):
+                if count % _SERIES_PER_TURN == 0:
+                    await api.pause()
+                if 0 <= (number := float((series := decode(raw)).value[1])) < math.inf:
+                    yield series.metric, number
+        except msgspec.DecodeError as error:
+            raise ValueError(f"the reply is no instant vector: {error}") from error

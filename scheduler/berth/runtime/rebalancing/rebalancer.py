@@ -14,7 +14,6 @@ from berth.planning.rebalance.planner import MovePlanner
 from berth.planning.rebalance.policy import Rebalancing
 from berth.runtime.dispatcher import Dispatcher
 from berth.runtime.metrics import Metrics
-from berth.runtime.polling import seconds_to_watch
 from berth.runtime.rebalancing.moves import MoveOutcome, Mover, Result
 
 log = logging.getLogger(__name__)
@@ -43,7 +42,6 @@ class Rebalancer:
         start_indexes(scheduler)
 
     async def run(self) -> None:
-        await asyncio.sleep(max(seconds_to_watch(self._scheduler) - self._settings.every, 0))
         while True:
             await asyncio.sleep(self._settings.every)
             if (term := self._writer.term()) and self._dispatcher.informers.fresh:
