@@ -27,7 +27,8 @@ def sharing(name, **fields):
 
 
 def offered(body):
-    return body["NodeNames"] or [each["metadata"]["name"] for each in body["Nodes"]["items"]]
+    nodes = body["Nodes"]
+    return [each["metadata"]["name"] for each in nodes["items"]] if nodes else body["NodeNames"]
 
 
 def pod_name(body):

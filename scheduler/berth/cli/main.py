@@ -4,7 +4,8 @@ import gc
 import os
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from io import TextIOWrapper
+from typing import Annotated, cast
 
 import typer
 
@@ -59,6 +60,7 @@ def main() -> None:
     # Berth does no linear algebra, and OpenBLAS would start a spinning thread for every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(*GC_THRESHOLDS)
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:
         app(prog_name="berth")
     except InputError as error:

@@ -20,6 +20,7 @@ from berth.preemption.victims import room_is_coming
 log = logging.getLogger(__name__)
 
 _RETOLD_PER_STEP = 200
+_REFUSED = "an extender or async filter refused"
 
 
 def find_remedy(profile: Profile, pod: Pod, diagnosis: Diagnosis) -> Preemption | NoRemedy:
@@ -75,6 +76,10 @@ class Preemptions:
     def remedy(self, entry: QueuedPod, pod: Pod, diagnosis: Diagnosis) -> Preemption | NoRemedy:
         """As `find_remedy`, but pausing for longer each time that the freed room is taken."""
         now, backoff = self._state.clock(), entry.eviction_backoff
+        answers, node_name = entry.profile.answers.get(pod.uid), pod.nominated_node
+        if node_name and answers and not answers.allows(node_name) and now >= backoff.until:
+            # Or a pod that an extender always refuses would empty one node after another.
+            backoff.room_lost(now, self._state.settings.initial_backoff_seconds, _REFUSED)
         if now >= backoff.until:
             room_taken, entry.room_taken = entry.room_taken, False
             if not room_taken or room_is_coming(entry.profile, pod, diagnosis):
@@ -83,8 +88,8 @@ class Preemptions:
                 )
             backoff.room_lost(now, self._state.settings.initial_backoff_seconds)
         return NoRemedy(
-            f"preemption: backing off for {backoff.seconds:g}s, because another scheduler "
-            "refilled the room freed for this pod.",
+            f"preemption: backing off for {backoff.seconds:g}s, because {backoff.cause} "
+            "the room freed for this pod.",
             retry_after=backoff.until - now,
         )
 

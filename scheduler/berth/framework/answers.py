@@ -2,7 +2,8 @@
 
 import inspect
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,10 @@ class Answers:
         self.scores: dict[Plugin, dict[str, int]] = {}
         self.reviewed: dict[str, Sequence[Candidate]] = {}
         """By the postFilter plugin that found them, the candidates that are left."""
+        self.reviews = 0
+        self.vetoed: set[str] = set()
+        """The nodes whose victims a review has refused or changed."""
+        self._booked: dict[Plugin, Pod] = {}
         self._accepted: set[str] = set()
         """By the last of `filtered_by`, which was offered only what the others had accepted."""
         self._findings: list[Finding] = []
@@ -54,6 +59,13 @@ class Answers:
     def rule_out_rest(self, plugin: Plugin, nodes: Nodes) -> None:
         self._accepted = set()
         self._note(plugin, _unoffered(plugin, nodes.mask(True)), [node.name for node in nodes])
+
+    def cancellations(self) -> Iterator[tuple[Plugin, Callable[[ClusterApi], Awaitable[None]]]]:
+        """The calls that undo the filters' bookings. Each is given only once."""
+        while self._booked:
+            plugin, pod = self._booked.popitem()
+            if type(plugin).cancel_booking is not Plugin.cancel_booking:
+                yield plugin, partial(_cancel_booking, plugin, pod)
 
     def apply(self, diagnosis: Diagnosis) -> None:
         nodes = diagnosis.nodes
@@ -87,6 +99,8 @@ class Answers:
             self._note(plugin, rejection, names)
         self._accepted = {name for name in names if name not in self._rejected}
         self.filtered_by.append(plugin)
+        if self._accepted:
+            self._booked[plugin] = pod
 
     async def review(
         self, plugins: Sequence[Plugin], pod: Pod, plan: Unreviewed, api: ClusterApi
@@ -95,6 +109,11 @@ class Answers:
         for plugin in plugins:
             left = left and list(await _answer("review", plugin, pod, left, api))
         self.reviewed[plan.proposer] = left
+        self.reviews += 1
+        kept = {(name, frozenset(v.uid for v in victims)) for name, victims, _ in left}
+        for name, victims, _ in plan.candidates:
+            if (name, frozenset(v.uid for v in victims)) not in kept:
+                self.vetoed.add(name)
 
     def _note(self, plugin: Plugin, rejection: Rejection, names: list[str]) -> None:
         final = np.broadcast_to(rejection.final, len(names)).tolist()
@@ -105,6 +124,13 @@ class Answers:
 
 def _unoffered(plugin: Plugin, mask: Any) -> Rejection:
     return Rejection(f"node(s) were not offered to {plugin.name}", mask)
+
+
+async def _cancel_booking(plugin: Plugin, pod: Pod, api: ClusterApi) -> None:
+    try:
+        await plugin.cancel_booking(pod, api)
+    except Exception as error:
+        raise PluginError("filter", plugin.name, error) from error
 
 
 async def _answer(point: str, plugin: Plugin, pod: Pod, subject: object, api: ClusterApi) -> Any:

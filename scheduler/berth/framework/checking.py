@@ -22,7 +22,15 @@ from berth.model.groups import GroupSpec
 from berth.model.meta import InputError, Kind
 from berth.model.pod import ExtraRequests, Pod
 
-_ASYNC_HOOKS = ("pre_bind", "bind", "post_bind", "clean_up", "review_candidates", "poll")
+_ASYNC_HOOKS = (
+    "pre_bind",
+    "bind",
+    "post_bind",
+    "clean_up",
+    "review_candidates",
+    "cancel_booking",
+    "poll",
+)
 _MAYBE_ASYNC_HOOKS = ("filter", "score")
 _METHODS = (
     *ALL_HOOKS.values(),
@@ -31,6 +39,7 @@ _METHODS = (
     "wakes",
     "register_handlers",
     "applies_to",
+    "cancel_booking",
 )
 
 

@@ -170,6 +170,9 @@ class Plugin:
         """Of the ways in which a pod could preempt, those that may be chosen, perhaps changed."""
         raise NotImplementedError
 
+    async def cancel_booking(self, pod: Pod, api: ClusterApi) -> None:
+        """Undo what an async filter did in accepting a pod that has not been placed after all."""
+
     def pre_score(self, pod: Pod, nodes: Nodes) -> None:
         """Prepare for `score`, given the nodes that passed every filter."""
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""The pause between evictions when another scheduler keeps refilling the room that they free."""
+"""The pause between evictions when the room that they free keeps being lost."""
 
 from dataclasses import dataclass
 
@@ -16,8 +16,12 @@ class EvictionBackoff:
     rooms_lost: int = 0
     seconds: float = 0.0
     until: float = 0.0
+    cause: str = ""
 
-    def room_lost(self, now: float, initial_seconds: float) -> None:
+    def room_lost(
+        self, now: float, initial_seconds: float, cause: str = "another scheduler refilled"
+    ) -> None:
+        self.cause = cause
         self.rooms_lost += 1
         self.seconds = doubled(initial_seconds, self.rooms_lost, _MAX_PAUSE_SECONDS)
         self.until = now + self.seconds

@@ -27,6 +27,7 @@ from berth.preemption.losses import Losses
 
 _NOT_HELPFUL = "Preemption is not helpful for scheduling"
 _NO_VICTIMS = "No preemption victims found for incoming pod"
+_MOST_REVIEWS = 3
 _OVER_BUDGET = "node(s) had victims that a PodDisruptionBudget protects"
 
 
@@ -56,6 +57,8 @@ def find_victims(
     ]
     if node_name := _idle_node(profile, pod, diagnosis.nodes, passed):
         return Preemption(node_name, ())
+    answers, reviewers = profile.answers.get(pod.uid), profile.to_ask("review", pod)
+    answers = answers if answers and plugin.name in answers.reviewed else None
     with cluster.trial():
         for hold in passed:
             cluster.release(hold.pod.uid)
@@ -68,16 +71,15 @@ def find_victims(
             may_evict,
             VictimRules(profile, pod, [(plugin, rule)] if rule else ()),
         )
-        answers, reviewers = profile.answers.get(pod.uid), profile.to_ask("review", pod)
-        if answers and plugin.name in answers.reviewed:
-            diagnosis.reviewers = reviewers
-            if not (plan := search.best_of(answers.reviewed[plugin.name])):
-                names = listed([each.name for each in reviewers])
-                return NoRemedy(f"{names} left no victims whose eviction would help.")
-        else:
+        plan = answers and search.best_of(answers.reviewed[plugin.name])
+        # What was reviewed may be gone, or be needed by another member of the pod's gang.
+        if not plan and not (answers and answers.reviews >= _MOST_REVIEWS):
+            search.vetoed = answers.vetoed if answers else set()
             plan = search.best(max(candidates, 1), context.random.randrange(len(diagnosis.nodes)))
-            if plan and reviewers:
-                plan = search.for_review(plan, plugin)
+            plan = search.for_review(plan, plugin) if plan and reviewers else plan
+    if answers and not plan:
+        diagnosis.reviewers, names = reviewers, listed([each.name for each in reviewers])
+        return NoRemedy("no eviction would help.", note=f"Other victims were refused by {names}.")
     if plan and passed and not _fits_as_nominee(profile, pod, plan, passed):
         return NoRemedy("the room that it could make is held for another job.")
     message = unavailable_message(len(diagnosis.nodes), search.reasons)
@@ -149,6 +151,8 @@ class _VictimSearch:
         """Why nodes had no plan."""
         self.met_budgets = False
         """Whether budgets stopped a plan, or steered it to victims that a rule protects."""
+        self.vetoed: set[str] = set()
+        """The names of nodes to pass over."""
         self._compared: list[_NodeVictims] = []
         """The plans among which the best was last chosen."""
         self._profile = profile
@@ -248,6 +252,7 @@ class _VictimSearch:
 
     def _plans(self, offset: int) -> Iterator[_NodeVictims]:
         promising, contested = self._promising(), self._nodes.mask(False)
+        promising[[at for at in map(self._nodes.position, self.vetoed) if at is not None]] = False
         for plugin, rejection in self._diagnosis.findings:
             ruled_out = promising & rejection.nodes
             if plugin in self._profile.at["needs"] or not ruled_out.any():

@@ -28,9 +28,9 @@ def test_an_extender_like_hami_stalls_nobody(api, control_plane, start_berth, tm
     def book(body):
         answering.wait()
         reply, name = booking(body), pod_name(body)
-        api.patch(
-            "Pod", name, {"metadata": {"annotations": {"booked": str(booking.booked.get(name))}}}
-        )
+        if name in booking.booked:
+            annotations = {"hami.io/vgpu-node": booking.booked[name]}
+            api.patch("Pod", name, {"metadata": {"annotations": annotations}})
         return reply
 
     def bind(body):
@@ -56,6 +56,9 @@ def test_an_extender_like_hami_stalls_nobody(api, control_plane, start_berth, tm
         api.create_all(gang("large", 2, requests={SHARE: 1}))
         wait_until_refused(api, "large-0", "3 no share left")
         assert (node_of(api, "large-0"), node_of(api, "large-1")) == (None, None)
+        # One member was booked the last share, which the gang must give back.
+        api.create(sharing("last"))
+        assert wait_until_bound(api, "last") == booking.booked["last"]
 
         assert berth.terminate() == 0
         calls, flag = len(script.calls), f"--config={next(tmp_path.glob('berth-*.json'))}"

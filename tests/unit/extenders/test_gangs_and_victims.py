@@ -4,6 +4,7 @@ import pytest
 
 import berth
 from berth.planning.forecast.starts import NOT_ASKED
+from berth.testing import Cluster
 from tests.support import forecasts
 from tests.support.engine import with_args
 from tests.support.explaining import explained
@@ -79,6 +80,61 @@ def test_a_gang_that_is_refused_node_after_node_gives_up():
     assert "Gang default/g cannot start" in engine.why_pending("g-0")
 
 
+@pytest.mark.parametrize("rack", [0, 7])
+def test_a_gang_that_must_stay_together_tries_each_domain(rack):
+    nodes = [node(f"n{i}", labels={"rack": f"r{i}"}) for i in range(8)]
+    members = shared_gang(2, annotations={"berth.scheduler/topology-key": "rack"})
+    engine = Extended(Script(filter=Booking(**{f"n{rack}": 2})), *nodes, *members)
+    assert list(engine.binds().values()) == [f"n{rack}"] * 2
+
+
+def test_an_error_for_a_spare_member_stops_no_other():
+    def reply(body):
+        return {"Error": "bad pod"} if pod_name(body) == "g-1" else accepting("a")(body)
+
+    engine = Extended(Script(filter=reply), *NODES, *shared_gang(3, min_member=2))
+    assert engine.binds().keys() == {"g-0", "g-2"}
+
+
+def test_a_gang_does_not_pass_a_more_urgent_pod_in_line():
+    engine = Extended(Script(filter=accepting("a")), node("a"), sharing("first"), slow=True)
+    engine.run()
+    engine.apply(*shared_gang(2)).run()
+    engine.apply(sharing("urgent", priority=9)).run()
+    engine.slow = False
+    assert list(engine.binds()) == ["first", "urgent", "g-0", "g-1"]
+
+
+def test_a_gang_keeps_its_turn_through_a_plan_of_several_slices():
+    class Laborious(berth.Plugin):
+        def filter(self, pod, nodes):
+            engine.now += 0.011 * pod.name.startswith("g-")
+            return ()
+
+    members = shared_gang(3, priority=9)
+    engine = Extended(Script(filter=accepting()), node("a"), *members, plugins=[Laborious])
+    engine.run()
+    engine.script.replies["filter"], engine.slow = accepting("a"), True
+    engine.apply(sharing("first"), sharing("last")).run()
+    engine.apply(node("b")).run(20)
+    engine.slow = False
+    assert list(engine.binds()) == ["first", "g-0", "g-1", "g-2", "last"]
+
+
+def test_bookings_are_cancelled_when_a_gang_gives_up_and_only_then():
+    cancelled = []
+
+    class Books(berth.Plugin):
+        async def filter(self, pod, nodes):
+            yield berth.Rejection("no", nodes.mask(pod.name == "g-2"))
+
+        async def cancel_booking(self, pod, api):
+            cancelled.append(pod.name)
+
+    cluster = Cluster(node("a"), *gang("g", 3), pod("p"), plugins=[Books])
+    assert (cluster.schedule(), sorted(cancelled)) == ({"p": "a"}, ["g-0", "g-1"])
+
+
 def test_a_gang_starts_without_the_members_that_it_can_spare():
     engine = Extended(Script(filter=Booking(a=2)), *NODES, *shared_gang(4, min_member=2))
     assert list(engine.binds().values()) == ["a", "a"]
@@ -128,7 +184,7 @@ def test_the_preempt_verb_narrows_the_candidates(reply, victims):
         "Pods": [{"UID": "Pod/default/on-b"}],
         "NumPDBViolations": 0,
     }
-    assert victims or f"extender {URL} left no victims" in engine.why_pending("urgent")
+    assert victims or f"refused by extender {URL}" in engine.why_pending("urgent")
 
 
 @pytest.mark.parametrize("reply", [keeping(z=["on-a"]), keeping(a=["on-b"]), b"[", (500, "")])
@@ -150,6 +206,22 @@ def test_a_gangs_victims_are_reviewed_too():
     engine = Extended(script, *FULL, *shared_gang(2, cpu=4, priority=10))
     engine.run()
     assert (sorted(engine.evicted()), script.asked()) == (["on-b", "on-c"], [])
+
+
+def test_members_whose_first_choice_is_refused_find_victims_of_their_own():
+    victims = [low(f"{n}{i}", n, priority=rank) for rank, n in enumerate("ab") for i in (1, 2)]
+    members = shared_gang(2, cpu=2, priority=10)
+    engine = Extended(Script(preempt=keeping("b")), *NODES[:2], *victims, *members)
+    engine.run()
+    assert sorted(engine.evicted()) == ["b1", "b2"]
+
+
+def test_a_pod_that_is_refused_the_room_that_it_made_does_not_evict_again_at_once():
+    engine = Extended(Script(filter=accepting()), *FULL, URGENT)
+    engine.run()
+    engine.delete(FULL[3]).run()
+    assert engine.evicted() == ["on-a"]
+    assert "backing off for 2s, because an extender" in engine.why_pending("urgent")
 
 
 def test_nothing_is_evicted_where_the_filter_has_said_no():

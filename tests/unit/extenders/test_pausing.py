@@ -114,10 +114,11 @@ def test_the_extenders_own_edit_of_the_pod_does_not_void_its_answer():
     assert (engine.answer().binds(), engine.in_flight) == ({"p": "a"}, [])
 
 
-def test_a_change_during_the_call_is_not_lost():
+@pytest.mark.parametrize("is_answered", [False, True])
+def test_a_change_before_the_attempt_resumes_is_not_lost(is_answered):
     other = pod("other", nodeName="a")
     engine = slow(node("a"), other, sharing("p"), reply=accepting())
-    engine.delete(other).answer().run()
+    (engine.answer().delete(other) if is_answered else engine.delete(other).answer()).run()
     assert len(engine.in_flight) == 1
     engine.answer().run(60)
     assert engine.in_flight == []

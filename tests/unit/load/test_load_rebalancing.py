@@ -76,8 +76,8 @@ def test_a_reading_that_lags_behind_a_move_causes_no_second_one():
 def test_no_other_reason_overheats_a_node():
     engine = engine_with(*replicas("web", "aa"), reasons="bunched", nodes=NODES[:2])
     use = {"web-0": 3, "web-1": 3}
-    assert read(engine, {"a": 10, "b": 5.5}, use).moves() == []
-    assert read(engine, {"a": 10, "b": 4.5}, use).moves() == [("a", "b", "bunched")]
+    assert read(engine, {"a": 10, "b": 4.9}, use).moves() == []
+    assert read(engine, {"a": 10, "b": 4}, use).moves() == [("a", "b", "bunched")]
 
 
 @pytest.mark.parametrize("seed", range(15))

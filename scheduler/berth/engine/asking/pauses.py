@@ -35,7 +35,7 @@ class Pauses:
         self._state = state
         self._answers = answers
         self._by_entry: dict[QueuedPod, PausedAttempt] = {}
-        self._resumed: set[PausedAttempt] = set()
+        self._resumed: dict[PausedAttempt, None] = {}
         self._holds: dict[PausedAttempt, str] = {}
 
     def __bool__(self) -> bool:
@@ -44,7 +44,7 @@ class Pauses:
     def of(self, entry: QueuedPod) -> PausedAttempt:
         if entry not in self._by_entry:
             self._by_entry[entry] = PausedAttempt(entry)
-        self._resumed.add(attempt := self._by_entry[entry])
+        self._resumed[attempt := self._by_entry[entry]] = None
         return attempt
 
     def answers_for(self, attempt: PausedAttempt, pod: Pod) -> Answers:
@@ -71,7 +71,7 @@ class Pauses:
             call = partial(answers.ask, point, plugin, about, LastingNodes(nodes))
             self.calls.send(Ask(plugin, call), attempt)
         else:
-            self.calls.wait(plugin, attempt, is_under_way=bool(attempt.answers))
+            self.calls.wait(plugin, attempt)
 
     def for_node(self, entry: QueuedPod, decision: Decision) -> bool:
         """Pause the attempt of a pod that fits, if a plugin has yet to be asked."""
@@ -94,7 +94,7 @@ class Pauses:
             return False
         attempt, first = self.pause(entry), asked[0][0][0]
         if not self.calls.is_open(first, attempt):
-            self.calls.wait(first, attempt, is_under_way=bool(attempt.answers))
+            self.calls.wait(first, attempt)
             return True
         reviews = [partial(self.answers_for(attempt, each[1]).review, *each) for each in asked]
 
@@ -131,13 +131,13 @@ class Pauses:
             if attempt.entry.state != "searching" and attempt not in self.steps:
                 self._end(attempt)
             elif attempt.entry.search is attempt:
-                self._resumed.discard(attempt)
+                self._resumed.pop(attempt, None)
         return self.calls.pop()
 
     def go_on(self, attempt: PausedAttempt) -> bool:
         """Returns whether to try its pod again."""
         entry = attempt.entry
-        self._resumed.add(attempt)
+        self._resumed[attempt] = None
         if step := self.steps.get(attempt):
             step()
         elif entry.state != "searching" or entry.search is not attempt:
@@ -165,7 +165,13 @@ class Pauses:
 
     def _end(self, attempt: PausedAttempt) -> None:
         entry, queue = attempt.entry, self._state.queue
-        self._resumed.discard(attempt)
+        self._resumed.pop(attempt, None)
+        self.calls.forget(attempt)
+        # This comes again when a call ends that was in flight as the attempt did.
+        for uid, answers in attempt.answers.items():
+            for plugin, cancel in answers.cancellations():
+                if uid not in self._state.cluster.pods:
+                    self.calls.cancel_booking(Ask(plugin, cancel))
         if self._by_entry.get(entry) is not attempt:
             return
         del self._by_entry[entry]

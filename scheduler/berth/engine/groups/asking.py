@@ -3,6 +3,7 @@
 A filter call can book a device, so a plan is never made with one. It is mended afterwards.
 """
 
+import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
@@ -19,9 +20,14 @@ from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.state import State
 from berth.framework.answers import Answers
 from berth.framework.verdicts import PluginError
+from berth.model.groups import GroupSpec
+
+log = logging.getLogger(__name__)
 
 _MOST_PLANS = 4
 """In one attempt. Each puts every member to the plugins again."""
+_MOST_DOMAINS = 200
+"""For a gang that must stay together, since each plan offers the plugins only one domain."""
 
 
 class GangQuestions:
@@ -44,9 +50,9 @@ class GangQuestions:
         if not (pauses.asks and entry.profile.pausing) or pauses.may_hold_room(starting):
             return False
         question = next(filter(None, (pauses.next_question(e, True) for e in starting)), None)
-        if question is None or pauses.calls.is_open(question[1], attempt := pauses.of(entry)):
+        if question is None or pauses.calls.is_open(question[1], pauses.of(entry)):
             return False
-        pauses.calls.wait(question[1], pauses.pause(entry), is_under_way=bool(attempt.answers))
+        pauses.calls.wait(question[1], pauses.pause(entry))
         return True
 
     def begin(self, gang: Gang, entry: QueuedPod, on_agreed: Callable[[], None]) -> None:
@@ -54,7 +60,7 @@ class GangQuestions:
             on_agreed()
             return
         gang.asking = attempt = self._pauses.of(entry)
-        waiting = gang.starting[::-1]
+        waiting, attempt.members = gang.starting[::-1], {p.entry.pod.uid for p in gang.starting}
         self._pauses.steps[attempt] = step = partial(self._step, gang, attempt, waiting, on_agreed)
         step()
 
@@ -75,18 +81,27 @@ class GangQuestions:
         if any(assumed.get(each.entry.pod.uid) is not each for each in gang.starting):
             return
         while waiting:
-            uid = waiting[-1].entry.pod.uid
+            placement, (error, attempt.error) = waiting[-1], (attempt.error, "")
             try:
-                if attempt.error:
-                    self._placements.fail(uid, attempt.error)
-                if attempt.error or not self._is_settled(gang, attempt, waiting[-1]):
+                if not (error or self._is_settled(gang, attempt, placement)):
                     return
-            except PluginError as error:
-                self._placements.fail(uid, str(error))
+            except PluginError as fault:
+                error = str(fault)
+            except Exception as fault:  # As in any attempt, a crash would not help.
+                log.exception("Cannot decide on %s", placement.entry.pod.key)
+                error = f"internal error: {fault!r}"
+            if error and not self._fails_alone(gang, placement, error):
                 return
             waiting.pop()
         self.stop(gang)
         on_agreed()
+
+    def _fails_alone(self, gang: Gang, placement: Placement, error: str) -> bool:
+        uid = placement.entry.pod.uid
+        if is_spare := placement in gang.starting and gang.group.can_spare([uid]):
+            gang.starting.remove(placement)
+        self._placements.fail(uid, error)
+        return is_spare
 
     def _is_settled(self, gang: Gang, attempt: PausedAttempt, placement: Placement) -> bool:
         entry, pauses = placement.entry, self._pauses
@@ -134,8 +149,11 @@ class GangQuestions:
             gang.starting.remove(placement)
             self._placements.withdraw(placement)
             return True
-        attempt.rounds += 1
-        if attempt.rounds >= _MOST_PLANS and answers.filtered_by:
+        attempt.rounds, attempt.is_under_way = attempt.rounds + 1, False
+        placement.entry.room_taken = placement.nominated  # Its next evictions must wait a while.
+        spec, pod = gang.group.spec, placement.entry.pod
+        is_tied = pod.affinity.required or (isinstance(spec, GroupSpec) and spec.topology_key)
+        if attempt.rounds >= (_MOST_DOMAINS if is_tied else _MOST_PLANS) and answers.filtered_by:
             answers.rule_out_rest(answers.filtered_by[-1], self._state.cluster.nodes)
         for each in attempt.answers.values():
             each.start_over()

@@ -9,6 +9,7 @@ from itertools import chain
 import numpy as np
 
 from berth import (
+    PODS,
     Candidate,
     Change,
     ClusterApi,
@@ -31,6 +32,7 @@ _POINTS_PER_SCORE = 10
 _MOST_REASONS = 16
 """Some extenders word the reason differently for each node."""
 _OK = 200
+_HAMI_BOOKING = "hami.io/vgpu-node"
 
 
 class Extender(Plugin):
@@ -53,7 +55,7 @@ class Extender(Plugin):
         return True
 
     async def _post_nodes(self, verb: str, pod: Pod, nodes: Nodes, api: ClusterApi) -> bytes:
-        whole = None if self.args.node_cache_capable else (await api.manifests(nodes)).values()
+        whole = None if self.args.node_cache_capable else (await _manifests(nodes, api)).values()
         body = messages.nodes_request(await _manifest(pod, api), [n.name for n in nodes], whole)
         return await api.call(self.endpoint, verb, body=body)
 
@@ -79,6 +81,19 @@ class _Filtering(Extender):
             offered, by_name = {node.name for node in nodes}, self.args.node_cache_capable
             return self._rejections(nodes, messages.read_filtered(reply, offered, by_name=by_name))
         return []
+
+    async def cancel_booking(self, pod: Pod, api: ClusterApi) -> None:
+        """The protocol has no verb for it, but HAMi drops a pod's booking when offered no node."""
+        manifest = (await api.manifests([pod])).get(pod.uid)
+        if manifest is not None:
+            if not messages.is_pending_with(manifest, _HAMI_BOOKING):
+                return
+            # HAMi would book it again from this annotation. The status needs no further right.
+            changes = {"metadata": {"uid": pod.uid, "annotations": {_HAMI_BOOKING: None}}}
+            await api.patch(PODS, pod.namespace, pod.name, changes, subresource="status")
+            body = messages.nodes_request(await _manifest(pod, api), [], None)
+            await api.call(self.endpoint, self.args.filter_verb, body=body)
+        self.context.wake()
 
     def _rejections(self, nodes: Nodes, found: messages.Filtered) -> list[Rejection]:
         positions: dict[tuple[str, bool], list[int]] = defaultdict(list)
@@ -117,7 +132,7 @@ class _Preempting(Extender):
     ) -> Sequence[Candidate]:
         with self._skipped_if_ignorable(pod):
             victims = [victim for each in candidates for victim in each.victims]
-            whole = None if self.args.node_cache_capable else await api.manifests(victims)
+            whole = None if self.args.node_cache_capable else await _manifests(victims, api)
             body = messages.preempt_request(await _manifest(pod, api), candidates, whole)
             reply = await api.call(self.endpoint, self.args.preempt_verb, body=body)
             offered = {each.node_name: each.victims for each in candidates}
@@ -157,7 +172,14 @@ def extender_plugin(name: str, settings: ExtenderSettings) -> type[Plugin]:
     return type("Extender", parts, {"name": name, "__module__": __name__})
 
 
+async def _manifests(objects: Sequence[Pod] | Nodes, api: ClusterApi) -> dict[str, bytes]:
+    try:
+        return await api.manifests(objects)
+    except RequestError as error:  # It is no fault of the extender's, so that must not be skipped.
+        raise LookupError(str(error)) from error
+
+
 async def _manifest(pod: Pod, api: ClusterApi) -> bytes:
-    if (found := (await api.manifests([pod])).get(pod.uid)) is None:
+    if (found := (await _manifests([pod], api)).get(pod.uid)) is None:
         raise LookupError("the pod is gone")
     return found

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta, Raw
 
 from berth import Candidate
+from berth.model.pod_object import PodObject
 
 _LONGEST_TEXT = 300
 # The protocol says 0 to 10, but kube-scheduler takes any score, and some extenders rely on that.
@@ -27,6 +28,11 @@ class Filtered(NamedTuple):
     failed: dict[str, str]
     """Nodes on which evicting pods might help, each with its reason."""
     unresolvable: dict[str, str]
+
+
+def is_pending_with(pod: bytes, annotation: str) -> bool:
+    found = msgspec.json.decode(pod, type=PodObject)
+    return annotation in found.metadata.annotations and not found.spec.node_name
 
 
 def nodes_request(pod: bytes, names: Sequence[str], whole: Iterable[bytes] | None) -> bytes:

@@ -140,19 +140,19 @@ class LoadAwareScheduling(Plugin):
         """No move heats a node past a threshold, so the excess only falls, and passes converge."""
         if (home := nodes.position(pod.node_name)) is None:
             return
-        loads, overheated, unfit = self.loads, nodes.mask(False), nodes.mask(False)
+        loads, overheated, warm, unfit = self.loads, *(nodes.mask(False) for _ in range(3))
         for resource in self._used_by(pod):
-            row = loads.resources.index(resource)
+            row, cool = loads.resources.index(resource), _COOL * self._thresholds[resource]
             shares = loads.shares(nodes, resource, adding=loads.estimate(pod)[row])
             overheated |= (over := self.is_over(resource, shares))
-            if (
-                over[home]
-                and self._stays_hot(resource, pod.node_name)
-                and self._would_cool(pod, row)
-            ):
-                unfit |= ~(shares <= _COOL * self._thresholds[resource])
-        overheated[home] = False
-        yield Violation(overheated, required=False, moves=False)
+            warm |= shares > cool
+            stays_hot = over[home] and self._stays_hot(resource, pod.node_name)
+            if stays_hot and self._would_cool(pod, row):
+                unfit |= ~(shares <= cool)
+        # A move for another reason must not bring a pod back as soon as the node dips.
+        forbidden = overheated if unfit[home] else warm
+        forbidden[home] = False
+        yield Violation(forbidden, required=False, moves=False)
         yield Violation(unfit, required=False)
 
     def wakes(self, change: Change) -> Wakes:
