@@ -42,7 +42,12 @@ def preemption_scenario(dice, name, probe_count):
     probes = [_preemptor(dice, f"probe-{i}") for i in range(probe_count)]
     # These steer clear of the departures that docs/parity.md lists.
     for probe in probes if leaving else ():
-        del probe["spec"]["topologySpreadConstraints"]
+        probe["spec"]["topologySpreadConstraints"] = []
+    for spec in (probe["spec"] for probe in probes) if nominated else ():
+        if any(not each["labelSelector"] for each in spec["topologySpreadConstraints"]):
+            spec["topologySpreadConstraints"] = []
+        if any(each["spec"]["affinity"] for each in pods) or "podAntiAffinity" in spec["affinity"]:
+            spec["affinity"].pop("podAffinity", None)
     profiles = [{"schedulerName": "berth"}]
     return Scenario(name, objects, probes, profiles)
 

@@ -37,7 +37,24 @@ def volume_scenario(dice, name, probe_count):
         objects.append(resident | {"status": started})
     probes = [_probe(dice, f"p{index}", names) for index in range(probe_count - 2)]
     probes += [storage.pod_using(each, storage.ephemeral()) for each in ("early", "taken")]
+    objects = _with_one_holder_each(objects)
     return Scenario(name, objects, probes, [{"schedulerName": "berth", "plugins": _DECIDE_ONLY}])
+
+
+def _with_one_holder_each(objects):
+    """A kubelet would not run a second pod on a ReadWriteOncePod claim; see docs/parity.md."""
+    claims = (each for each in objects if each["kind"] == "PersistentVolumeClaim")
+    single = {
+        c["metadata"]["name"] for c in claims if "ReadWriteOncePod" in c["spec"]["accessModes"]
+    }
+    kept, taken = [], set()
+    for each in objects:
+        volumes = each["spec"]["volumes"] if each["kind"] == "Pod" else ()
+        own = single & {v.get("persistentVolumeClaim", {}).get("claimName") for v in volumes}
+        if taken.isdisjoint(own):
+            kept.append(each)
+            taken |= own
+    return kept
 
 
 def _location(dice):
