@@ -15,7 +15,16 @@ from berth.cache.nodes import Nodes
 from berth.framework.context import Context, profile_of
 from berth.framework.explaining import Obstacle, Violation
 from berth.framework.groups import Membership
-from berth.framework.plugin import ALL_HOOKS, MAX_SCORE, Arguments, Plugin, VictimRule, is_async
+from berth.framework.plugin import (
+    ALL_HOOKS,
+    MAX_SCORE,
+    OWN_HOOKS,
+    PAUSING_POINTS,
+    Arguments,
+    Plugin,
+    VictimRule,
+    is_async,
+)
 from berth.framework.queues import QueueMembership
 from berth.framework.verdicts import Candidate, NoRemedy, Preemption, Refusal, Rejection, Wait
 from berth.model.groups import GroupSpec
@@ -32,15 +41,8 @@ _ASYNC_HOOKS = (
     "poll",
 )
 _MAYBE_ASYNC_HOOKS = ("filter", "score")
-_METHODS = (
-    *ALL_HOOKS.values(),
-    "normalize",
-    "unreserve",
-    "wakes",
-    "register_handlers",
-    "applies_to",
-    "cancel_booking",
-)
+_METHODS = (*ALL_HOOKS.values(), "normalize", "unreserve", "wakes", "register_handlers")
+_METHODS_FOR_PAUSING = ("applies_to", "cancel_booking")
 
 
 def is_built_in(kind: type[Plugin]) -> bool:
@@ -56,8 +58,9 @@ def start_plugin(kind: type[Plugin], args: Arguments | None, context: Context) -
         cause = _located(error, kind) or error
         raise InputError(f"The plugin {kind.name} failed to start: {cause}") from error
     # Checking costs time on every pod, and the built-in plugins have their tests.
+    unused = _unused_hooks(kind)
     for hook, check in () if is_built_in(kind) else _CHECKS.items():
-        if not is_async(method := getattr(plugin, hook)):
+        if hook not in unused and not is_async(method := getattr(plugin, hook)):
             setattr(plugin, hook, _checked(plugin, method, check))
     return plugin
 
@@ -94,14 +97,20 @@ def _check_definition(plugin: Plugin) -> None:
         raise TypeError("its resource_needs only describes a filter, so it needs a filter too")
     if plugin.implements("needs") and plugin.pauses_at("filter"):
         raise TypeError("its resource_needs would stand in for an async filter. Remove one")
-    if not (isinstance(plugin.concurrent_calls, int) and plugin.concurrent_calls > 0):
+    pauses, unused = any(map(plugin.pauses_at, PAUSING_POINTS)), _unused_hooks(type(plugin))
+    if pauses and not (isinstance(plugin.concurrent_calls, int) and plugin.concurrent_calls > 0):
         raise TypeError("its concurrent_calls must be a whole number above 0")
-    if not (_is_number(plugin.poll_seconds) and plugin.poll_seconds > 0):
+    if "poll" not in unused and not (_is_number(plugin.poll_seconds) and plugin.poll_seconds > 0):
         raise TypeError("its poll_seconds must be a number above 0")
-    for name in _METHODS:
+    for name in (*_METHODS, *(_METHODS_FOR_PAUSING if pauses else ())):
         wanted = name in _ASYNC_HOOKS
-        if is_async(getattr(plugin, name)) != wanted and name not in _MAYBE_ASYNC_HOOKS:
+        if name not in (*unused, *_MAYBE_ASYNC_HOOKS) and is_async(getattr(plugin, name)) != wanted:
             raise TypeError(f"its {name} must {'be' if wanted else 'not be'} async")
+
+
+def _unused_hooks(kind: type[Plugin]) -> set[str]:
+    """What a plugin has under these names is its own affair."""
+    return {hook for point, hook in OWN_HOOKS.items() if not kind.implements(point)}
 
 
 def _checked(

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import msgspec
@@ -130,7 +131,8 @@ class Plugin:
 
     @classmethod
     def implements(cls, point: str) -> bool:
-        return getattr(cls, ALL_HOOKS[point]) is not getattr(Plugin, ALL_HOOKS[point])
+        is_overridden = getattr(cls, name := ALL_HOOKS[point]) is not getattr(Plugin, name)
+        return is_overridden and (point in HOOKS or _is_meant_as_hook(cls, name))
 
     @classmethod
     def pauses_at(cls, point: str) -> bool:
@@ -313,3 +315,16 @@ class Plugin:
 
 def is_async(hook: object) -> bool:
     return inspect.iscoroutinefunction(hook) or inspect.isasyncgenfunction(hook)
+
+
+def _is_meant_as_hook(kind: type[Plugin], name: str) -> bool:
+    """A plugin that is older than a hook may have a member of its own by that name."""
+    hook, member = getattr(Plugin, name), getattr(kind, name)
+    _, *parameters = inspect.signature(hook).parameters
+    lacks_self = isinstance(inspect.getattr_static(kind, name), staticmethod | classmethod)
+    try:
+        given = inspect.signature(member if lacks_self else partial(member, None))
+        given.bind(*parameters)
+    except (TypeError, ValueError):
+        return False
+    return is_async(member) == is_async(hook) or list(given.parameters) == parameters

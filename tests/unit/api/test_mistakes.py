@@ -7,6 +7,7 @@ import pytest
 
 import berth
 from berth.cli.plugins import load_plugins
+from berth.framework.plugin import OWN_HOOKS
 from berth.model.meta import InputError
 from berth.testing import Cluster, make_node, make_pod
 from examples.plugins.cheapest_node import cheapest_node
@@ -86,6 +87,11 @@ async def awaited(*_):
 DEFINITIONS = {
     "pre_score must not be async": {"pre_score": awaited},
     "pre_bind must be async": {"pre_bind": lambda *_: None},
+    "poll must be async": {"poll": lambda self, api: None},
+    "clean_up must be async": {"clean_up": lambda self, pod, reason, api: None},
+    "poll_seconds must be a number": {"poll": awaited, "poll_seconds": "1m"},
+    "concurrent_calls must be a whole": {"filter": awaited, "concurrent_calls": 0},
+    "applies_to must not be async": {"filter": awaited, "applies_to": awaited},
     "must be a tuple of kinds": {"watches": WIDGETS},
     "kinds from berth.custom_resource": {"watches": ("Widget",)},
     "must call super": {"__init__": lambda *_: None},
@@ -98,6 +104,59 @@ def test_a_wrong_definition_is_refused_at_the_start(complaint, members):
     plugin = type("Faulty", (answering("reserve", None),), {"__module__": __name__, **members})
     with pytest.raises(InputError, match=f"Faulty failed to start.*{complaint}"):
         Cluster(plugins=[plugin])
+
+
+async def refreshes(self):
+    raise AssertionError("Berth has no business calling this")
+
+
+OWN_MEMBERS = [
+    ("poll", lambda self: None),
+    ("poll", lambda self, url: None),
+    ("poll", refreshes),
+    ("poll", 30),
+    ("poll_seconds", "30s"),
+    ("concurrent_calls", 0),
+    ("clean_up", lambda self: None),
+    ("cancel_booking", lambda self, pod: None),
+    ("latest_end", lambda self: "noon"),
+    ("extra_requests", {"cpu": 1}),
+]
+
+
+@pytest.mark.parametrize("on_instance", [False, True])
+@pytest.mark.parametrize(("name", "member"), OWN_MEMBERS)
+def test_a_plugin_keeps_a_member_of_its_own_whose_name_a_later_hook_took(name, member, on_instance):
+    started = []
+
+    class Older(berth.Plugin):
+        def __init__(self, args, context):
+            super().__init__(args, context)
+            if on_instance:
+                setattr(self, name, member)
+            started.append((self, getattr(self, name)))
+
+        def score(self, pod, nodes):
+            return 1
+
+    if not on_instance:
+        setattr(Older, name, member)
+    assert Cluster(make_node("a"), make_pod("p"), plugins=[Older]).schedule() == {"p": "a"}
+    [(plugin, before)] = started
+    assert getattr(plugin, name) == before
+    assert not any(map(Older.implements, OWN_HOOKS))
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        lambda self, _pod, spare=0: None,
+        staticmethod(lambda pod: None),
+        classmethod(lambda cls, pod: None),
+    ],
+)
+def test_a_hook_counts_however_it_takes_its_arguments(member):
+    assert type("Limits", (berth.Plugin,), {"latest_end": member}).implements("backfill")
 
 
 def test_an_undecorated_function_is_refused():
