@@ -84,6 +84,16 @@ groups:
           summary: Attempts keep ending in an error, not for lack of room.
           runbook: docs/monitoring.md#berthschedulingerrors
 
+      - alert: BerthLoadUnread
+        expr: |
+          sum by (job, namespace, profile, resource) (berth_load_readings{job="berth",state!="fresh"})
+            / sum by (job, namespace, profile, resource) (berth_load_readings{job="berth"}) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a quarter of the nodes have no fresh reading of load.
+          runbook: docs/monitoring.md#berthloadunread
+
       - alert: BerthKubeletRejections
         # The series appears with its first rejection, which increase alone would miss.
         expr: |

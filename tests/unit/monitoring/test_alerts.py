@@ -18,6 +18,7 @@ REQUESTS = 'berth_api_requests_total{code="%s"}'
 AGE = 'berth_oldest_pending_pod_age_seconds{queue="%s"}'
 FIRST, SECOND = 'berth_leader{instance="a"}', 'berth_leader{instance="b"}'
 REJECTIONS = "berth_kubelet_rejections_total{}"
+READINGS = 'berth_load_readings{state="%s"}'
 STRANDED = 'berth_gangs{state="below_minimum"}'
 
 # A sample a minute. The alerts are read at minute 30.
@@ -34,6 +35,8 @@ FIRING = [
     ("BerthApiErrors", {REQUESTS % 0: "0+1x30"}),
     ("BerthSlowBindings", {BINDINGS % 1: "0+8x30", BINDINGS % 2: "0+10x30"}),
     ("BerthSchedulingErrors", {ERRORS: "0+1x30"}),
+    ("BerthLoadUnread", {READINGS % "fresh": "0x30", READINGS % "missing": "9x30"}),
+    ("BerthLoadUnread", {READINGS % "fresh": "6x30", READINGS % "stale": "3x30"}),
     ("BerthKubeletRejections", {REJECTIONS: "_x25 1x5"}),
     ("BerthKubeletRejections", {REJECTIONS: "1x25 2x5"}),
     ("BerthGangBelowMinimum", {STRANDED: "1x30"}),
@@ -52,6 +55,9 @@ QUIET = [
     ("BerthApiErrors", {REQUESTS % 404: "0+90x30", REQUESTS % 503: "0+1x30"}),
     ("BerthSlowBindings", {BINDINGS % 1: "0+95x30", BINDINGS % 2: "0+100x30"}),
     ("BerthSchedulingErrors", {ERRORS: "0x26 4x4", SCHEDULED: "0+5x30"}),
+    ("BerthLoadUnread", {READINGS % "fresh": "8x30", READINGS % "stale": "1x30"}),
+    ("BerthLoadUnread", {READINGS % "fresh": "9x20 0x9", READINGS % "stale": "0x20 9x9"}),
+    ("BerthLoadUnread", {READINGS % "fresh": "0x30", READINGS % "missing": "0x30"}),
     ("BerthKubeletRejections", {REJECTIONS: "_x5 1x25"}),
     ("BerthGangBelowMinimum", {STRANDED: "0x25 1x5", 'berth_gangs{state="waiting"}': "1x30"}),
     ("BerthPodPendingTooLong", {AGE % "gated": "9000+60x30", AGE % "unschedulable": "0+60x30"}),
