@@ -1,5 +1,6 @@
 """Loads users' plugins from files, modules and entry points."""
 
+import logging
 import sys
 import traceback
 from collections.abc import Callable, Iterable
@@ -16,6 +17,8 @@ from berth.model.meta import InputError
 
 if TYPE_CHECKING:
     from berth.framework.plugin import Plugin
+
+log = logging.getLogger(__name__)
 
 ENTRY_POINT_GROUP = "berth.plugins"
 
@@ -51,7 +54,7 @@ def _import_file(source: str) -> ModuleType:
 
 
 def _plugins_from(source: str, load: Callable[[], object]) -> "list[type[Plugin]]":
-    from berth.framework.plugin import ALL_HOOKS, Plugin
+    from berth.framework.plugin import ALL_HOOKS, Plugin, overrides
 
     try:
         loaded = load()
@@ -71,6 +74,14 @@ def _plugins_from(source: str, load: Callable[[], object]) -> "list[type[Plugin]
     ]
     plugins = [each for each in classes if any(map(each.implements, ALL_HOOKS))]
     for each in classes:
+        for point, hook in ALL_HOOKS.items():
+            if overrides(each, hook) and not each.implements(point):
+                log.warning(
+                    "Berth will not call %s.%s, which differs from the hook of that name. "
+                    "If it is a helper, rename it to end this warning.",
+                    each.name,
+                    hook,
+                )
         if each not in plugins and not each.__subclasses__():
             raise InputError(
                 f"{source}: {each.name} would never run. Give it one of the methods "

@@ -23,6 +23,7 @@ from berth.framework.plugin import (
     Arguments,
     Plugin,
     VictimRule,
+    has_hook,
     is_async,
 )
 from berth.framework.queues import QueueMembership
@@ -43,6 +44,13 @@ _ASYNC_HOOKS = (
 _MAYBE_ASYNC_HOOKS = ("filter", "score")
 _METHODS = (*ALL_HOOKS.values(), "normalize", "unreserve", "wakes", "register_handlers")
 _METHODS_FOR_PAUSING = ("applies_to", "cancel_booking")
+_COMPANIONS = {
+    "group": ("group_spec",),
+    "queuePolicy": ("queue_rank", "reserving_queues"),
+    "rebalance": ("rule_costs",),
+    "backfill": ("yields_room",),
+}
+"""By point, the further hooks that are called only on its plugins."""
 
 
 def is_built_in(kind: type[Plugin]) -> bool:
@@ -87,11 +95,11 @@ def _check_definition(plugin: Plugin) -> None:
     watches: object = plugin.watches
     if not (isinstance(watches, tuple | list) and all(isinstance(k, Kind) for k in watches)):
         raise TypeError("its watches must be a tuple of kinds from berth.custom_resource")
-    if plugin.rechecks not in ("always", "on change", "never", None):
+    if plugin.rechecks not in ("always", "on change", "never", None, True, False):
         raise TypeError('its rechecks must be "always", "on change" or "never"')
     if plugin.implements("group") and type(plugin).group_spec is Plugin.group_spec:
         raise TypeError("it has group_membership, so it needs group_spec too")
-    if type(plugin).yields_room is not Plugin.yields_room and not plugin.implements("backfill"):
+    if has_hook(type(plugin), "yields_room") and not plugin.implements("backfill"):
         raise TypeError("it has yields_room, so it needs latest_end too")
     if plugin.implements("needs") and not plugin.implements("filter"):
         raise TypeError("its resource_needs only describes a filter, so it needs a filter too")
@@ -110,7 +118,13 @@ def _check_definition(plugin: Plugin) -> None:
 
 def _unused_hooks(kind: type[Plugin]) -> set[str]:
     """What a plugin has under these names is its own affair."""
-    return {hook for point, hook in OWN_HOOKS.items() if not kind.implements(point)}
+    unused = {
+        hook for hook in ("evictable_amounts", "explain_rejection") if not has_hook(kind, hook)
+    }
+    for point, hook in OWN_HOOKS.items():
+        if not kind.implements(point):
+            unused.update((hook, *_COMPANIONS.get(point, ())))
+    return unused
 
 
 def _checked(

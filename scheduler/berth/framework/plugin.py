@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
 
 import msgspec
 
@@ -109,7 +109,7 @@ class Plugin:
     reports_every_reason: ClassVar[bool] = False
     """Whether a node counts under each of the filter's reasons, or only under the first."""
 
-    rechecks: ClassVar[Literal["always", "on change", "never"] | None] = None
+    rechecks: ClassVar[Literal["always", "on change", "never"] | bool | None] = None
     """When preFilter and filter run again before binding. docs/plugins.md has the default."""
 
     rebalance_reason: ClassVar[str] = ""
@@ -131,8 +131,8 @@ class Plugin:
 
     @classmethod
     def implements(cls, point: str) -> bool:
-        is_overridden = getattr(cls, name := ALL_HOOKS[point]) is not getattr(Plugin, name)
-        return is_overridden and (point in HOOKS or _is_meant_as_hook(cls, name))
+        name = ALL_HOOKS[point]
+        return overrides(cls, name) if point in HOOKS else has_hook(cls, name)
 
     @classmethod
     def pauses_at(cls, point: str) -> bool:
@@ -317,14 +317,29 @@ def is_async(hook: object) -> bool:
     return inspect.iscoroutinefunction(hook) or inspect.isasyncgenfunction(hook)
 
 
-def _is_meant_as_hook(kind: type[Plugin], name: str) -> bool:
+def overrides(kind: type[Plugin], name: str) -> bool:
+    return getattr(kind, name) is not getattr(Plugin, name)
+
+
+def has_hook(kind: type[Plugin], name: str) -> bool:
     """A plugin that is older than a hook may have a member of its own by that name."""
+    if not overrides(kind, name):
+        return False
     hook, member = getattr(Plugin, name), getattr(kind, name)
-    _, *parameters = inspect.signature(hook).parameters
+    _, *wanted = inspect.signature(hook).parameters
     lacks_self = isinstance(inspect.getattr_static(kind, name), staticmethod | classmethod)
     try:
         given = inspect.signature(member if lacks_self else partial(member, None))
-        given.bind(*parameters)
+        if list(given.parameters)[:2] == wanted[:2]:
+            return True
+        given.bind(*wanted)
     except (TypeError, ValueError):
         return False
-    return is_async(member) == is_async(hook) or list(given.parameters) == parameters
+    return is_async(member) == is_async(hook)
+
+
+def hook_of(plugin: Plugin, name: str) -> Callable[..., Any]:
+    """The plugin's, or else the default. It is for the hooks that are called on every plugin."""
+    if has_hook(type(plugin), name):
+        return cast(Callable[..., Any], getattr(plugin, name))
+    return partial(getattr(Plugin, name), plugin)

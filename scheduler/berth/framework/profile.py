@@ -70,7 +70,8 @@ class Profile:
         """The preFilter and filter plugins, by when they are asked again before binding."""
         for plugin in (*self.at["preFilter"], *self.at["filter"]):
             records = any(map(plugin.implements, ("reserve", "permit", "preBind")))
-            self.rechecked[plugin.rechecks or ("cautiously" if records else "always")].add(plugin)
+            when = "on change" if plugin.rechecks is True else plugin.rechecks
+            self.rechecked[when or ("cautiously" if records else "always")].add(plugin)
         self.guard = self.plugins[Guard.name]
         self.groups.follow(self)
         self.queues.follow(self)

@@ -7,7 +7,7 @@ import pytest
 
 import berth
 from berth.cli.plugins import load_plugins
-from berth.framework.plugin import OWN_HOOKS
+from berth.framework.plugin import OWN_HOOKS, hook_of
 from berth.model.meta import InputError
 from berth.testing import Cluster, make_node, make_pod
 from examples.plugins.cheapest_node import cheapest_node
@@ -121,6 +121,13 @@ OWN_MEMBERS = [
     ("cancel_booking", lambda self, pod: None),
     ("latest_end", lambda self: "noon"),
     ("extra_requests", {"cpu": 1}),
+    ("queue_rank", lambda self, pod: 0),
+    ("group_spec", {}),
+    ("yields_room", lambda self: True),
+    ("explain_rejection", lambda self, node: "busy"),
+    ("evictable_amounts", {}),
+    ("rechecks", True),
+    ("rechecks", False),
 ]
 
 
@@ -136,12 +143,13 @@ def test_a_plugin_keeps_a_member_of_its_own_whose_name_a_later_hook_took(name, m
                 setattr(self, name, member)
             started.append((self, getattr(self, name)))
 
-        def score(self, pod, nodes):
-            return 1
+        def filter(self, pod, nodes):
+            yield berth.Rejection("node(s) were first", np.array([n.name == "a" for n in nodes]))
 
     if not on_instance:
         setattr(Older, name, member)
-    assert Cluster(make_node("a"), make_pod("p"), plugins=[Older]).schedule() == {"p": "a"}
+    cluster = Cluster(make_node("a", cpu=64), make_node("b"), make_pod("p", cpu=1), plugins=[Older])
+    assert cluster.schedule() == {"p": "b"}
     [(plugin, before)] = started
     assert getattr(plugin, name) == before
     assert not any(map(Older.implements, OWN_HOOKS))
@@ -157,6 +165,31 @@ def test_a_plugin_keeps_a_member_of_its_own_whose_name_a_later_hook_took(name, m
 )
 def test_a_hook_counts_however_it_takes_its_arguments(member):
     assert type("Limits", (berth.Plugin,), {"latest_end": member}).implements("backfill")
+
+
+def test_a_review_need_not_take_the_api():
+    class Veto(berth.Plugin):
+        async def review_candidates(self, pod, candidates):
+            return []
+
+    pods = make_pod("low", cpu=1, nodeName="a"), make_pod("high", cpu=1, priority=9)
+    cluster = Cluster(make_node("a", cpu=1), *pods, plugins=[Veto])
+    cluster.schedule()
+    assert "refused by Veto" in cluster.why_pending("high")
+
+
+def test_the_default_stands_in_for_a_helper_with_the_name_of_a_hook():
+    older = type("Older", (berth.Plugin,), {"explain_rejection": lambda self, node: "busy"})
+    assert list(hook_of(older(None, None), "explain_rejection")(None, None, None)) == []
+
+
+def test_a_method_that_is_not_taken_for_the_hook_is_warned_of(tmp_path, caplog):
+    methods = "    def reserve(self, pod, node_name): ...\n    async def poll(self): ...\n"
+    (tmp_path / "mine.py").write_text(f"import berth\nclass Prices(berth.Plugin):\n{methods}")
+    load_plugins([str(tmp_path / "mine.py")])
+    assert [message.split(",")[0] for message in caplog.messages] == [
+        "Berth will not call Prices.poll"
+    ]
 
 
 def test_an_undecorated_function_is_refused():

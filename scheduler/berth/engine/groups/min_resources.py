@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from berth.cache.nodes import Nodes
 from berth.engine.groups.decision import Member, total_requests
 from berth.framework.groups import Group
+from berth.framework.plugin import hook_of
 from berth.model.groups import GroupSpec
 from berth.model.quantity import Amounts
 from berth.model.requests import is_extended
@@ -77,7 +78,7 @@ def obtainable(member: Member, nodes: Nodes, resource: str) -> int:
         evictable = VictimRules(profile, pod).evictable(nodes, resource, pod.priority)
         for plugin in profile.at["postFilter"]:
             more = profile.call(
-                "postFilter", plugin, plugin.evictable_amounts, pod, nodes, resource
+                "postFilter", plugin, hook_of(plugin, "evictable_amounts"), pod, nodes, resource
             )
             evictable = np.maximum(evictable, more)
         room = room + evictable

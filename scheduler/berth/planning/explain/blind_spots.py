@@ -5,7 +5,7 @@ from typing import Any
 
 from berth.config.registry import BATCH
 from berth.framework.checking import is_built_in
-from berth.framework.plugin import PAUSING_POINTS, Plugin
+from berth.framework.plugin import PAUSING_POINTS, Plugin, hook_of
 from berth.framework.profile import Profile
 from berth.framework.settings import Settings
 from berth.model.meta import Kind
@@ -44,7 +44,9 @@ def leave_out_blind(
     for plural in dict.fromkeys(kind.title for kind in unreadable):
         yield Skipped(name=plural, why="you may not list them")
     for plugin in dict.fromkeys(each for plugins in profile.at.values() for each in plugins):
-        stands = profile.call("explain", plugin, plugin.explain_without, pod, unreadable)
+        stands = profile.call(
+            "explain", plugin, hook_of(plugin, "explain_without"), pod, unreadable
+        )
         if not stands:
             _switch_off(profile, plugin.name)
         if not stands or isinstance(stands, str):

@@ -12,7 +12,7 @@ import numpy as np
 from berth.framework.diagnosis import Diagnosis, Finding
 from berth.framework.explaining import Detail, Fix, Obstacle, Spec
 from berth.framework.held_room import HELD
-from berth.framework.plugin import Plugin
+from berth.framework.plugin import Plugin, hook_of
 from berth.framework.profile import Profile
 from berth.framework.verdicts import Rejection
 from berth.model.pod import Pod
@@ -92,7 +92,7 @@ class NodeObstacles:
             return
         rest, plain = rejection.nodes.copy(), Detail(rejection.reason.removeprefix("node(s) "))
         for obstacle in self._call(
-            plugin, lambda: [*plugin.explain_rejection(pod, self.nodes, rejection)]
+            plugin, lambda: [*hook_of(plugin, "explain_rejection")(pod, self.nodes, rejection)]
         ):
             if (where := rejection.nodes & obstacle.nodes).any():
                 rest &= ~where

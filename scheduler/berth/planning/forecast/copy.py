@@ -13,6 +13,7 @@ from berth.cache.holds import NO_NODE
 from berth.cache.nodes import all_of
 from berth.engine.queue.queued_pod import QueuedPod
 from berth.engine.scheduler import Scheduler
+from berth.framework.plugin import hook_of
 from berth.framework.settings import Settings
 from berth.model.device_claims import ClaimStatus, ResourceClaim
 from berth.model.kinds import NODES, PODS, RESOURCE_CLAIMS
@@ -82,7 +83,7 @@ class EngineCopy(OfflineScheduler):
         for name, profile in self.profiles.items():
             for plugin in profile.plugins.values():
                 live = original.profiles[name].plugins[plugin.name]
-                profile.call("forecast", plugin, plugin.copy_for_forecast, live)
+                profile.call("forecast", plugin, hook_of(plugin, "copy_for_forecast"), live)
         self._nominations = moment.nominations
 
     def add(self, waiting: Iterable[QueuedPod]) -> None:
