@@ -1,5 +1,6 @@
 """Log lines for people or for machines. Whatever a message holds, it stays on one line."""
 
+import asyncio
 import json
 import logging
 import re
@@ -8,6 +9,7 @@ import threading
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from typing import Any
 
 from cachetools import TTLCache
 
@@ -46,6 +48,14 @@ def logging_fatal_errors() -> Iterator[None]:
             raise
         log.exception("Exiting on an unexpected error: %r", error)
         sys.exit(1)
+
+
+def log_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """uvloop's TLS may write to a connection that has just broken. Its request reports that."""
+    if "transport" in context and "the handler is closed" in str(context.get("exception")):
+        log.debug("A connection was lost: %s", context["message"])
+    else:
+        loop.default_exception_handler(context)
 
 
 class _OncePerTopic(logging.Filter):

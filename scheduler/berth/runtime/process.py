@@ -37,6 +37,7 @@ from berth.runtime.dispatcher import Dispatcher
 from berth.runtime.endpoints import serving
 from berth.runtime.forecaster import Forecaster
 from berth.runtime.health import Health
+from berth.runtime.logs import log_loop_error
 from berth.runtime.loop import SchedulingLoop, SoleReplica
 from berth.runtime.metrics import Metrics
 from berth.runtime.polling import Pollers
@@ -69,6 +70,7 @@ def serve(
     """Schedule until SIGTERM or SIGINT."""
 
     async def main() -> None:
+        asyncio.get_running_loop().set_exception_handler(log_loop_error)
         metrics = Metrics()
         async with (
             ApiClient(source, metrics.api_request) as client,
