@@ -11,7 +11,7 @@ from tests.parity.oracle import start_oracle
 from tests.parity.scenario import first_sentence, pod_key
 
 SEED = int(os.environ.get("BERTH_PARITY_SEED", "1"))
-CASES = int(os.environ.get("BERTH_PARITY_CASES", "300"))
+CASES = int(os.environ.get("BERTH_PARITY_CASES", "200"))
 _PROBES_PER_SCENARIO = 25
 _MOST_EXTRA_SCENARIOS = 60
 

@@ -47,7 +47,9 @@ def test_gangs_neither_deadlock_nor_evict_for_nothing(api, kubelet, start_berth)
         assert wait_until_refused(api, name, "short of room for 3")["reason"] == "Unschedulable"
     api.delete("Pod", "full")
     wait_until_started(api, "x", 3)
-    wait_until_refused(api, "y-0", "short of room for 2")
+    api.create(pod("later", cpu=99))  # Its verdict shows that Berth has had its turn at y.
+    wait_until_refused(api, "later", "Insufficient cpu")
+    api.delete("Pod", "later")
     assert homes(api, "y") == []
     for each in gang("x", 3):
         api.delete("Pod", each["metadata"]["name"])

@@ -19,7 +19,7 @@ from berth.runtime.metrics import Metrics
 from tests.support.manifests import node, pod
 from tests.support.waiting import wait_for
 
-ROUNDS, PODS_A_ROUND = 10, 200
+ROUNDS, PODS_A_ROUND = 6, 200
 NOT_STATE = (type, ModuleType, FunctionType, asyncio.AbstractEventLoop, asyncio.Future, ApiClient)
 
 

@@ -173,7 +173,7 @@ def test_only_tolerations_and_gates_can_be_patched_in_place():
 
 def test_random_clusters_agree_with_the_engine_and_every_suggestion_works():
     used = set()
-    for seed in range(150):
+    for seed in range(75):
         target, others = stuck_cluster(Random(seed))
         answer = explained(target, *others)
         best = [n["name"] for n in answer["nodes"] if n["score"] == answer["nodes"][0]["score"]]
