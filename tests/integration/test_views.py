@@ -140,6 +140,8 @@ def test_a_newer_ledger_is_left_alone(api, control_plane, caplog):
 @contextmanager
 def watching(kubeconfig, *flags, **streams):
     command = [sys.executable, "-m", "berth", "top", "-w", f"--kubeconfig={kubeconfig}", *flags]
+    # Tests that run as a shell's background job would pass on an ignored SIGINT.
+    command = ["env", "--default-signal=INT", *command]
     with subprocess.Popen(command, env=os.environ | {"TERM": "xterm"}, **streams) as child:
         try:
             yield child
