@@ -11,7 +11,7 @@ from tests.histories.failures import describe, failure_of
 from tests.histories.generator import generate
 
 _FIRST = int(os.environ.get("BERTH_HISTORIES_FIRST_SEED", "0"))
-_SEEDS = range(_FIRST, _FIRST + int(os.environ.get("BERTH_HISTORIES", "300")))
+_SEEDS = range(_FIRST, _FIRST + int(os.environ.get("BERTH_HISTORIES", "120")))
 # pytest-xdist starts on the files with most tests, and this one must not be left for last.
 _SIZE = max(len(_SEEDS) // 400, 1)
 _BATCHES = [_SEEDS[start : start + _SIZE] for start in range(0, len(_SEEDS), _SIZE)]

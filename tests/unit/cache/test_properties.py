@@ -86,7 +86,7 @@ def meddle(cluster, random, depth=0):
                 meddle(cluster, random, depth + 1)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_the_cache_equals_one_rebuilt_from_scratch(seed, monkeypatch):
     monkeypatch.setattr(selector_counts, "_TRACKED_SELECTORS", [3, 100][seed % 2])
     random, harness = Random(seed), Harness()

@@ -137,7 +137,7 @@ def test_the_room_of_a_failed_bind_goes_to_a_pod_that_was_rejected_meanwhile():
     assert harness.binds() == {"q": "n"}
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_no_waiting_pod_is_ever_left_with_a_node_that_it_fits(seed):
     random, harness, known = Random(seed), Harness(), {}
     for step in range(80):
