@@ -184,6 +184,26 @@ RARE = {
         SETTLE,
         submit("beside", "c", (1, 0, 10)),
     ],
+    "a gang holds its quota although its member's eviction has failed": [
+        ("add_node", "n", 6, 2),
+        ("set_queue", "a", {"cpu": 0}, {"cpu": 5}),
+        ("set_queue", "b", {"cpu": 6, "gpus": 3}, {"cpu": 6}),
+        submit("g", "a", (3,), (3, 0, 5), minimum=1),
+        ("refuse", "eviction", 2),
+        SETTLE,
+        submit("small", "b", (1, 1, 5)),
+        submit("owed", "b", (2, 1, 10), (2, 1, 10)),
+    ],
+    "backfill takes the room that a stuck pod frees for a reserved job": [
+        ("set_queue", "a", {}, {}, 3),
+        ("add_node", "n", 6),
+        submit("reserved", "b", (1,), (1,), (1,), limit=2500),
+        submit("stuck", "a", (4,), hangs=True, limit=700),
+        ("wait", 1),
+        submit("short", "a", (4, 0, 10), limit=700),
+        ("wait", 70),
+        ("force_deletions",),
+    ],
 }
 
 

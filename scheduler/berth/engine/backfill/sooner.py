@@ -15,8 +15,8 @@ def frees_sooner(profile: Profile, job: WaitingJob, leaving: Pod) -> bool:
     table, room, end_of = profile.cluster.table, job.room, partial(end_for, profile, job.seniority)
     if leaving.started is None or any(pod.node_name not in table.row_of for pod in room.pods):
         return True
-    # It was counted as gone by then, and at no earlier time is there more room than at its end.
-    if latest_end(profile, leaving) < room.free_at < math.inf:
+    # Unless stuck, it was counted as gone by then, and no earlier time has more room than its end.
+    if not leaving.stuck and latest_end(profile, leaving) < room.free_at < math.inf:
         return False
     if (row := table.row_of.get(leaving.node_name)) is None:
         return False

@@ -314,6 +314,8 @@ class Gangs:
                 self._mark(holder)
         if (gang := self._by_member.get(pod.uid)) is None:
             return
+        if old and new and old.terminating and not new.terminating:  # Its eviction has failed.
+            self._mark(gang)
         if gang.group.missing <= 0:
             gang.group.broken_at = None
         elif pod.stuck:
